@@ -1,0 +1,1 @@
+"""The application: command line, sources, sinks and report."""

@@ -1,0 +1,1 @@
+"""The records that crowdsift reads and writes. The Avro files here are their one definition."""

@@ -1,0 +1,7 @@
+"""Stated limits on input, well above real use."""
+
+MAX_FIELD_BYTES = 4096  # a task, worker, label, question, page, id or project
+MAX_RECORD_BYTES = 16 * 2**20  # one row, line or message, with its unused fields
+MAX_NESTING = 64
+MAX_CLASSES = 100_000  # per project
+MAX_QUESTIONS = 10_000  # per project
