@@ -4,14 +4,19 @@ import io
 import json
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from itertools import compress
 from typing import Any
 
 import fastavro
+import polars as pl
 from fastavro.schema import fingerprint, to_parsing_canonical_form
 
+from crowdsift.schemas.avro_columns import are_whole_records, flat_fields, read_flat
 from crowdsift.schemas.limits import MAX_RECORD_BYTES
-from crowdsift.schemas.records import Parsed, parse_dicts
+from crowdsift.schemas.records import Parsed, merge_parsed, parse_dicts, unique_names
 from crowdsift.schemas.rejection import Refusal
+
+_BULK_MESSAGES = 200  # below this, the fixed costs of reading columns outweigh its speed
 
 
 @lru_cache(maxsize=32)
@@ -52,20 +57,44 @@ def parse_avro_messages(
     framing: str,
 ) -> Parsed:
     schema_text = json.dumps(schema)
-    prefix, parsed_schema = _prefix(schema_text, framing), _parsed_schema(schema_text)
+    prefix = _prefix(schema_text, framing)
     marker = prefix[:1] if framing == "avro-confluent" else prefix  # any schema id will do
+    bodies = [message[len(prefix) :] if message.startswith(marker) else b"" for message in messages]
+    parts, others = [], list(range(len(messages)))
+    if len(messages) >= _BULK_MESSAGES and (bulk := _parse_flat(bodies, lines, columns, schema)):
+        parts, others = [bulk[0]], bulk[1]
+
     records, kept, refusals = [], [], []
-    for message, line in zip(messages, lines, strict=True):
+    for index in others:
         try:
-            if not message.startswith(marker):
+            if not messages[index].startswith(marker):
                 raise ValueError(f"it does not start with {marker.hex(' ')}")
-            records.append(_read_body(message[len(prefix) :], parsed_schema))
-            kept.append(line)
+            records.append(_read_body(bodies[index], _parsed_schema(schema_text)))
+            kept.append(lines[index])
         except Exception as error:  # fastavro raises many kinds for damaged bytes
-            reason = f"not an {framing} message of the expected schema: {error}"
-            refusals.append(Refusal(line, reason.removesuffix(": "), message))
-    parsed = parse_dicts(records, kept, columns)
+            cause = f": {error}" if type(error) is ValueError else ""
+            reason = f"not an {framing} message of the expected schema{cause}"
+            refusals.append(Refusal(lines[index], reason, messages[index]))
+    parsed = merge_parsed([*parts, parse_dicts(records, kept, columns)])
     return parsed._replace(refusals=refusals + parsed.refusals)
+
+
+def _parse_flat(
+    bodies: Sequence[bytes], lines: Sequence[int], columns: Mapping[str, str], schema: Any
+) -> tuple[Parsed, list[int]] | None:
+    """The sound bodies in bulk, and the places of the others."""
+    fields = flat_fields(schema) or []
+    keys = [field.name for field in fields]
+    names = unique_names(tuple(keys), tuple(columns.items()))
+    if not names or max(map(len, bodies)) > MAX_RECORD_BYTES:
+        return None
+    sound = are_whole_records(fields, bodies)
+    frame = read_flat(fields, [(int(sound.sum()), b"".join(compress(bodies, sound.tolist())))])
+    if frame is None:
+        return None
+    events = [frame[key].alias(field) for field, key in names.items()]
+    line = pl.Series("line", lines, pl.Int64).filter(sound)
+    return Parsed(pl.DataFrame([*events, line]), [], keys), (~sound).nonzero()[0].tolist()
 
 
 def _read_body(body: bytes, schema: Any) -> dict[str, Any]:

@@ -20,7 +20,8 @@ TOO_LONG = f"the record is longer than {MAX_RECORD_BYTES // 2**20} MB"
 
 _BULK_BYTES = 2**16  # below this, Polars' fixed costs outweigh its speed
 _SAMPLES = 32
-_MOST_KEYS = 64
+_MOST_KEYS = 40
+_PLAIN_KEY = re.compile(r"[\w .:-]{1,64}")
 _LONG_NUMBER = re.compile(rb"[0-9]{19}")
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 # Values that Polars turns into the same text as `value_text` does.
@@ -75,17 +76,23 @@ def filled_lines(block: bytes, first_line: int) -> tuple[list[bytes], list[int]]
     return [texts[index] for index in filled], [first_line + index for index in filled]
 
 
+def text_lines(block: bytes) -> pl.Series:
+    """The block's lines. Raises Polars' ComputeError unless they are UTF-8."""
+    # The extra line keeps Polars from taking the first bytes for a compressed file's.
+    return pl.read_lines(b"\n" + block).to_series().slice(1)
+
+
 def parse_json_lines(block: bytes, first_line: int, columns: Mapping[str, str]) -> Parsed:
     if len(block) >= _BULK_BYTES:
         try:
-            texts = pl.read_lines(block).to_series()
+            texts = text_lines(block)
         except pl.exceptions.ComputeError:  # not UTF-8: narrow it down by halves
             if middle := block.rfind(b"\n", 0, len(block) // 2) + 1:
                 second_line = first_line + block.count(b"\n", 0, middle)
                 halves = [(block[:middle], first_line), (block[middle:], second_line)]
                 return merge_parsed([parse_json_lines(*half, columns) for half in halves])
         else:
-            return _parse_in_bulk(texts, row_numbers(first_line, len(texts)), columns, True)
+            return _parse_in_bulk(texts, row_numbers(first_line, len(texts)), columns, block)
     return _parse_each(*filled_lines(block, first_line), columns)
 
 
@@ -97,7 +104,7 @@ def parse_json_messages(
             texts = pl.Series(messages, dtype=pl.Binary).cast(pl.String)
         except pl.exceptions.PolarsError:  # not UTF-8
             return _parse_each(messages, lines, columns)
-        return _parse_in_bulk(texts, pl.Series("line", lines, pl.Int64), columns, False)
+        return _parse_in_bulk(texts, pl.Series("line", lines, pl.Int64), columns)
     return _parse_each(messages, lines, columns)
 
 
@@ -108,35 +115,52 @@ def _parse_each(texts: Sequence[bytes], lines: Sequence[int], columns: Mapping[s
 
 
 def _parse_in_bulk(
-    texts: pl.Series, lines: pl.Series, columns: Mapping[str, str], skip_blank: bool
+    texts: pl.Series, lines: pl.Series, columns: Mapping[str, str], block: bytes | None = None
 ) -> Parsed:
-    """Give Polars only the lines that a pattern proves flat, valid and free of unseen keys."""
-    sample = texts.gather_every(len(texts) // _SAMPLES + 1).cast(pl.Binary).to_list()
-    records = load_objects(sample, range(len(sample)))[0]
-    keys = sorted(key for key in set().union(*records) if re.fullmatch(r"[\w .:-]{1,64}", key))
-    names = unique_names(tuple(keys), tuple(columns.items()))
+    """Give Polars only the texts that a pattern proves flat, valid and free of unseen keys.
 
+    `block` is the same texts as lines of a file, where a blank one is no fault.
+    """
+    keys = _usual_keys(texts)
+    names = unique_names(tuple(keys), tuple(columns.items()))
     rest = pl.DataFrame({"text": texts, "line": lines})
     parts = []
     if names and len(keys) <= _MOST_KEYS:
         text = pl.col("text")
         is_plain = text.str.contains(_plain_object(keys)) & (text.str.len_bytes() < _BULK_BYTES)
-        marked = rest.lazy().with_columns(plain=is_plain).collect()
-        decoded = text.str.json_decode(pl.Struct(dict.fromkeys(names.values(), pl.String)))
-        values = marked.lazy().filter("plain").select(decoded, "line").collect()
-        fields = [values["text"].struct.field(key).alias(field) for field, key in names.items()]
-        parts.append(Parsed(pl.DataFrame([*fields, values["line"]]), [], keys))
-        rest = marked.filter(~pl.col("plain"))
-    if skip_blank:
+        is_plain_text = rest.lazy().select(is_plain).collect().to_series()
+        plain, rest = rest.filter(is_plain_text), rest.filter(~is_plain_text)
+        if plain.height:
+            joined = plain["text"].str.join("\n")[0].encode() if rest.height or not block else block
+            values = pl.read_ndjson(joined, schema=dict.fromkeys(names.values(), pl.String))
+            fields = [values[key].alias(field) for field, key in names.items()]
+            parts.append(Parsed(pl.DataFrame([*fields, plain["line"]]), [], keys))
+    if block:
         rest = rest.filter(pl.col("text").str.contains(r"[^ \t\r\v\f]"))
     others = rest["text"].cast(pl.Binary).to_list()
     return merge_parsed([*parts, _parse_each(others, rest["line"].to_list(), columns)])
 
 
+def _usual_keys(texts: pl.Series) -> list[str]:
+    """The keys of a sample of the records, in the order that they are written."""
+    sample = texts.gather_every(len(texts) // _SAMPLES + 1).cast(pl.Binary).to_list()
+    keys: list[str] = []
+    for record in load_objects(sample, range(len(sample)))[0]:
+        place = 0
+        for key in filter(_PLAIN_KEY.fullmatch, list(record)[: _MOST_KEYS + 1]):
+            if key not in keys:
+                keys.insert(place, key)
+            place = keys.index(key) + 1
+    return keys
+
+
 def _plain_object(keys: Sequence[str]) -> str:
-    names = "|".join(map(pl.escape_regex, keys))
-    pair = rf' *"(?:{names})" *: *(?:{_PLAIN_VALUE}) *'
-    return rf"^ *\{{{pair}(?:,{pair})*\}}[ \r\n]*$"
+    """Any of the keys, in order. That rules out a repeat, which parsers settle differently."""
+    pairs = [rf' *"{pl.escape_regex(key)}" *: *(?:{_PLAIN_VALUE}) *' for key in keys]
+    tail = pairs.pop()
+    for pair in reversed(pairs):
+        tail = f"(?:{pair}|(?:{pair},)?{tail})"
+    return rf"^ *\{{{tail}\}}[ \r\n]*$"
 
 
 def _too_deep(text: bytes) -> bool:

@@ -10,7 +10,8 @@ from crowdsift.schemas.views import empty_frame, polars_schema
 
 RECORD_CHARACTERS = 300
 SECRET_NAME = re.compile(
-    r"token|passw(?:or)?d|pwd|secret|authorization|credential|cookie|(?:api|access|private)[ _-]?key",
+    r"token|passw(?:or)?d|pwd|secret|authorization|credential|cookie"
+    r"|(?:api|access|private)[ _-]?key",
     re.IGNORECASE,
 )
 _SECRET_START = re.compile(

@@ -1,6 +1,7 @@
 """Times as people and platforms spell them, read as UTC."""
 
 import re
+from collections.abc import Callable
 
 import polars as pl
 
@@ -87,7 +88,13 @@ def _epoch_micros(number: pl.Series) -> pl.Series:
 def _text_micros(text: pl.Series, date_order: str | None) -> pl.Series:
     """Try the quick readings first, and spell out only what they leave."""
     micros = pl.Series(dtype=pl.Int64).clear(len(text))
-    for read in (_iso_micros, _number_micros, lambda rest: _spelled_micros(rest, date_order)):
+    readings: list[Callable[[pl.Series], pl.Series]] = [
+        _iso_micros,
+        lambda rest: _iso_micros(rest + "Z"),
+        _number_micros,
+        lambda rest: _spelled_micros(rest, date_order),
+    ]
+    for read in readings:
         if micros.null_count() == text.null_count():
             break
         if micros.null_count() == len(text):

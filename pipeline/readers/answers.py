@@ -1,12 +1,12 @@
 """Read a finished file of answers, in chunks."""
 
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain
 
 from crowdsift.pipeline.readers.containers import open_container
-from crowdsift.pipeline.readers.decoders import CsvDecoder, JsonDecoder, split_blocks
+from crowdsift.pipeline.readers.decoders import CsvDecoder, JsonDecoder, count_lines, split_blocks
 from crowdsift.pipeline.readers.files import (
     HEAD_BYTES,
     TEXT_FORMATS,
@@ -17,11 +17,13 @@ from crowdsift.pipeline.readers.files import (
 )
 from crowdsift.pipeline.readers.header import find_header
 from crowdsift.pipeline.readers.json_documents import as_json_lines
+from crowdsift.pipeline.readers.layouts import describe_mapping
 from crowdsift.pipeline.readers.options import DEFAULT_OPTIONS, Note, ReadOptions, ignore_note
 from crowdsift.pipeline.readers.tables import TableChecker, is_answer_header
 from crowdsift.schemas.checking import Checked
-from crowdsift.schemas.columns import require_columns
+from crowdsift.schemas.columns import list_names, require_columns
 from crowdsift.schemas.errors import InputError
+from crowdsift.schemas.records import unique_names
 
 
 def read_answers(
@@ -30,9 +32,9 @@ def read_answers(
     """The file's answers and rejected records, in order. Raises InputError if it is unusable."""
     source = source_name(path)
 
-    def tell(fact: str) -> None:
-        if fact:
-            note(f"{source}: {fact}")
+    def tell(*facts: str) -> None:
+        for fact in filter(None, facts):
+            note(fact)
 
     has_rows = False
     with open_input(path) as stream:
@@ -51,35 +53,46 @@ def read_answers(
                 has_rows = True
                 yield checked
     if not has_rows:
-        tell("no answers" if input_format.startswith("json") else "a header and no rows of answers")
+        is_json = input_format.startswith("json")
+        note(f"{source} has " + ("no answers" if is_json else "a header and no rows of answers"))
 
 
 def _read_csv(
-    blocks: Iterator[bytes], input_format: str, source: str, options: ReadOptions, tell: Note
+    blocks: Iterator[bytes],
+    input_format: str,
+    source: str,
+    options: ReadOptions,
+    tell: Callable[..., None],
 ) -> Iterator[Checked]:
     first = next(blocks, b"")
     header = find_header(first, partial(is_answer_header, options=options), input_format)
     if header is None:
         raise InputError("the file is empty")
     decoder = CsvDecoder(source, header, options)
-    tell(decoder.checker.layout.description)
     body = chain([first[header.start :]], blocks)
     for rows in split_blocks(decoder.splitter, body, header.first_line, decoder.wanted):
         yield decoder.checker.check(rows)
+    tell(*decoder.checker.facts())
 
 
 def _read_container(
-    stream: io.BufferedReader, input_format: str, source: str, options: ReadOptions, tell: Note
+    stream: io.BufferedReader,
+    input_format: str,
+    source: str,
+    options: ReadOptions,
+    tell: Callable[..., None],
 ) -> Iterator[Checked]:
-    table = open_container(stream, input_format, partial(is_answer_header, options=options), options)
+    table = open_container(
+        stream, input_format, partial(is_answer_header, options=options), options
+    )
     checker = TableChecker(source, table.sample, options)
-    tell(checker.layout.description)
     for rows in table.chunks(checker.layout.wanted):
         yield checker.check(rows)
+    tell(*checker.facts())
 
 
 def _read_json(
-    blocks: Iterable[bytes], source: str, options: ReadOptions, tell: Note
+    blocks: Iterable[bytes], source: str, options: ReadOptions, tell: Callable[..., None]
 ) -> Iterator[Checked]:
     decoder, spelling = JsonDecoder(source, options), options.spelling
     fields: set[str] = set()
@@ -87,7 +100,7 @@ def _read_json(
     line, first_refusal = 1, None
     for block in blocks:
         parsed = decoder.parse(block, line)
-        line += block.count(b"\n")
+        line += count_lines(block)
         fields.update(parsed.events.columns)
         keys.update(parsed.keys)
         first_refusal = first_refusal or next(iter(parsed.refusals), None)
@@ -95,7 +108,14 @@ def _read_json(
             break
         spelling = spelling.settled_by(parsed.events)
         yield parsed.check(source, spelling)
-    if first_refusal and not keys:
-        raise InputError(f"no record is usable. Line {first_refusal.line}: {first_refusal.reason}")
-    if keys:
+    if export := decoder.export:
+        if export.wanted and not export.questions:
+            found = list_names(list(export.names))
+            raise InputError(f"no field {export.wanted!r} for the label. Found: {found}")
+        tell(export.description())
+    elif keys:
         require_columns(fields, sorted(keys), options.columns)
+        names = unique_names(tuple(sorted(keys)), tuple(options.columns.items()))
+        tell(describe_mapping(names or {}))
+    elif first_refusal:
+        raise InputError(f"no record is usable. Line {first_refusal.line}: {first_refusal.reason}")

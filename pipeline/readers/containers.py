@@ -1,17 +1,19 @@
 """Tables in binary files: Parquet, Avro and Excel."""
 
 import io
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
-from itertools import islice
-from typing import NamedTuple
+from itertools import chain
+from typing import Any, NamedTuple
 
 import fastavro
 import polars as pl
 
 from crowdsift.pipeline.readers.delimited import Rows
+from crowdsift.pipeline.readers.files import BLOCK_BYTES
 from crowdsift.pipeline.readers.header import SAMPLE_ROWS, Recogniser, column_names, header_index
 from crowdsift.pipeline.readers.options import ReadOptions
+from crowdsift.schemas.avro_columns import flat_fields, read_flat
 from crowdsift.schemas.checking import row_numbers
 from crowdsift.schemas.columns import list_names
 from crowdsift.schemas.errors import InputError
@@ -45,44 +47,57 @@ def _damage_refused(kind: str) -> Iterator[None]:
 
 
 def _open_parquet(stream: io.BufferedReader) -> Container:
-    import pyarrow.parquet as parquet  # Polars would hold a remote file whole in memory
-
-    is_file = stream.seekable() and not hasattr(stream.raw, "myfileobj")
+    is_local = isinstance(stream.raw, io.FileIO) and stream.seekable()
     with _damage_refused("Parquet"):
-        file = parquet.ParquetFile(stream if is_file else io.BytesIO(stream.read()))
-        first = next(file.iter_batches(SAMPLE_ROWS), file.schema_arrow.empty_table())
-        sample = pl.DataFrame(first)
+        table = pl.scan_parquet(stream if is_local else stream.read())
+        sample = table.head(SAMPLE_ROWS).collect()
 
-    def chunks(wanted: Collection[str]) -> Iterator[Rows]:
-        row = 1
+    def frames(wanted: Collection[str]) -> Iterator[pl.DataFrame]:
         with _damage_refused("Parquet"):
-            for batch in file.iter_batches(CHUNK_ROWS, columns=list(wanted)):
-                yield Rows(pl.DataFrame(batch), row_numbers(row, batch.num_rows))
-                row += batch.num_rows
+            columns = table.select(pl.nth([sample.get_column_index(name) for name in wanted]))
+            yield from columns.collect_batches(chunk_size=CHUNK_ROWS)
 
-    return Container(sample, chunks)
+    return Container(sample, lambda wanted: _numbered(frames(wanted)))
 
 
 def _open_avro(stream: io.BufferedReader) -> Container:
-    with _damage_refused("Avro"):
-        reader = fastavro.reader(stream)
-        names = [field["name"] for field in reader.writer_schema["fields"]]
+    frames = _avro_frames(stream)
+    first = next(frames)
+    return Container(first.head(SAMPLE_ROWS), lambda wanted: _numbered(chain([first], frames)))
 
-    def read() -> pl.DataFrame:
-        with _damage_refused("Avro"):
-            records = list(islice(reader, CHUNK_ROWS))
+
+def _avro_frames(stream: io.BufferedReader) -> Iterator[pl.DataFrame]:
+    """At least one frame. fastavro reads the header and the codec, and any record that is odd."""
+    with _damage_refused("Avro"):
+        reader: Any = fastavro.block_reader(stream)
+        schema = reader.writer_schema
+        if not isinstance(schema, dict) or not schema.get("fields"):
+            raise InputError("the Avro file does not hold records with fields")
+        fields, names = flat_fields(schema), [field["name"] for field in schema["fields"]]
+
+        def read(blocks: list[Any]) -> pl.DataFrame:
+            bodies = [(block.num_records, block.bytes_.getvalue()) for block in blocks]
+            if fields and (frame := read_flat(fields, bodies)) is not None:
+                return frame
+            records = list(chain.from_iterable(blocks))
             cells = {name: [value_text(record[name]) for record in records] for name in names}
             return pl.DataFrame(cells, dict.fromkeys(names, pl.String))
 
-    first = read()
+        blocks, rows, size = [], 0, 0
+        for block in reader:
+            blocks.append(block)
+            rows, size = rows + block.num_records, size + len(block.bytes_.getvalue())
+            if rows >= CHUNK_ROWS or size >= BLOCK_BYTES:
+                yield read(blocks)
+                blocks, rows, size = [], 0, 0
+        yield read(blocks)
 
-    def chunks(wanted: Collection[str]) -> Iterator[Rows]:
-        row, frame = 1, first
-        while frame.height:
-            yield Rows(frame, row_numbers(row, frame.height))
-            row, frame = row + frame.height, read()
 
-    return Container(first.head(SAMPLE_ROWS), chunks)
+def _numbered(frames: Iterable[pl.DataFrame]) -> Iterator[Rows]:
+    row = 1
+    for frame in frames:
+        yield Rows(frame, row_numbers(row, frame.height))
+        row += frame.height
 
 
 def _open_workbook(content: bytes, recognise: Recogniser, sheet: str | None) -> Container:

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from crowdsift.schemas.checking import row_numbers
-from crowdsift.schemas.json_lines import NOT_UTF8, TOO_LONG
+from crowdsift.schemas.json_lines import NOT_UTF8, TOO_LONG, text_lines
 from crowdsift.schemas.limits import MAX_RECORD_BYTES
 from crowdsift.schemas.rejection import SECRET_NAME, Refusal
 
@@ -45,7 +45,8 @@ class Splitter:
         # Tab-separated files are often written with no quoting, so a cell may be `"Hi" he said`.
         loose = rb'|(?:[^"\t\n]*+"[^"\t\n]*+")++[^"\t\n]*+' if separator == "\t" else b""
         self._cell = re.compile(
-            rb'(?: *+"((?:[^"]++|"")*+)" *+\r*+|((?! *")[^%b\n]*+%b))(%b|\n|\Z)' % (mark, loose, mark)
+            rb'(?: *+"((?:[^"]++|"")*+)" *+\r*+|((?! *")[^%b\n]*+%b))(%b|\n|\Z)'
+            % (mark, loose, mark)
         )
         self._open_cell = re.compile(rb' *+"(?:[^"]++|"")*+\Z')
 
@@ -82,45 +83,52 @@ class Splitter:
         data = np.frombuffer(block, np.uint8)
         starts = np.concatenate([[0], np.flatnonzero(data[:-1] == ord("\n")) + 1, [len(block)]])
         regular = self._regular_lines(block, starts)
-        records, lines, refusals, taken = [], [], [], 0
-        consumed = len(block)
-        for index in np.flatnonzero(~regular).tolist():
-            start = int(starts[index])
-            if start < taken:
-                continue
-            record = self.record(block, start, final)
-            if record is None:
-                regular[index:], consumed = False, start
-                break
-            try:
-                cells = self._fit(record, start)
-            except ValueError as error:
-                taken = int(starts[index + 1]) if record.end - start > MAX_RECORD_BYTES else record.end
-                text = None if self._has_secrets else block[start:taken]
-                refusals.append(Refusal(first_line + index, str(error), text))
-            else:
-                taken = record.end
-                if cells:
-                    records.append(cells)
-                    lines.append(first_line + index)
-            if taken > starts[index + 1]:
-                regular[index : starts.searchsorted(taken)] = False
+        records, refusals, taken = self._split_irregular(block, first_line, starts, regular, final)
 
-        columns = {name: self.names.index(name) for name in wanted}
-        cells_by_name = {name: [r[i] or None for r in records] for name, i in columns.items()}
         texts = dict.fromkeys(wanted, pl.String)
-        frame, numbers = pl.DataFrame(cells_by_name, texts), pl.Series("line", lines, pl.Int64)
+        places = {name: self.names.index(name) for name in wanted}
+        cells = {name: [row[i] or None for row in records.values()] for name, i in places.items()}
+        frame, lines = pl.DataFrame(cells, texts), pl.Series("line", list(records), pl.Int64)
         if regular.any():
             edges = starts[np.flatnonzero(np.diff(regular, prepend=False, append=False))].tolist()
             joined = b"".join(block[a:b] for a, b in zip(edges[::2], edges[1::2], strict=True))
-            frame = pl.concat([self._read(joined, texts if records else wanted), frame][: 1 + bool(records)])
-            numbers = pl.Series("line", np.flatnonzero(regular) + first_line).append(numbers)
+            lines = pl.Series("line", np.flatnonzero(regular) + first_line).append(lines)
             if records:
-                order = numbers.arg_sort()
-                frame, numbers = frame[order], numbers[order]
-        return Rows(frame, numbers, refusals), consumed
+                order = lines.arg_sort()
+                frame, lines = pl.concat([self._read(joined, texts), frame])[order], lines[order]
+            else:
+                frame = self._read(joined, wanted)
+        return Rows(frame, lines, refusals), taken
 
-    def _split_unquoted(self, block: bytes, first_line: int, wanted: Mapping[str, Any]) -> Rows | None:
+    def _split_irregular(
+        self, block: bytes, first_line: int, starts: np.ndarray, regular: np.ndarray, final: bool
+    ) -> tuple[dict[int, list[str]], list[Refusal], int]:
+        """Cells by line, refusals and bytes taken. Lines inside a cell leave `regular`."""
+        records: dict[int, list[str]] = {}
+        refusals: list[Refusal] = []
+        end = 0
+        for index in np.flatnonzero(~regular).tolist():
+            start, line_end = starts[index : index + 2].tolist()
+            if start < end:
+                continue
+            record = self.record(block, start, final)
+            if record is None:
+                regular[index:] = False
+                return records, refusals, start
+            end = record.end if record.end - start <= MAX_RECORD_BYTES else line_end
+            try:
+                if cells := self._fit(record, start):
+                    records[first_line + index] = cells
+            except ValueError as error:
+                text = None if self._has_secrets else block[start:end]
+                refusals.append(Refusal(first_line + index, str(error), text))
+            if end > line_end:
+                regular[index : starts.searchsorted(end)] = False
+        return records, refusals, len(block)
+
+    def _split_unquoted(
+        self, block: bytes, first_line: int, wanted: Mapping[str, Any]
+    ) -> Rows | None:
         """The usual case, proven by the order of separators and line ends alone."""
         width = len(self.names)
         if b'"' in block or not block.endswith(b"\n") or len(block) > MAX_RECORD_BYTES or width < 2:
@@ -145,21 +153,22 @@ class Splitter:
         mark = pl.escape_regex(self.separator)
         cell = rf'(?:"(?:[^"\r\x{{fffd}}]|"")*"|[^"\r\x{{fffd}}{mark}]*)'
         row = rf"^{cell}(?:{mark}{cell}){{{max(self.fewest, 2) - 1},{len(self.names) - 1}}}$"
-        lines = pl.scan_lines(block.decode(errors="replace").encode())
-        regular = lines.select(pl.first().str.contains(row)).collect().to_series().to_numpy()
-        return regular & (np.diff(starts) <= MAX_RECORD_BYTES)
+        lines = text_lines(block if block.isascii() else block.decode(errors="replace").encode())
+        regular = lines.to_frame().lazy().select(pl.first().str.contains(row)).collect()
+        return regular.to_series().to_numpy() & (np.diff(starts) <= MAX_RECORD_BYTES)
 
-    def _read(self, text: bytes, wanted: Mapping[str, Any], every_column: bool = False) -> pl.DataFrame:
+    def _read(
+        self, text: bytes, wanted: Mapping[str, Any], every_column: bool = False
+    ) -> pl.DataFrame:
+        # With a header of our own, Polars infers nothing from the first row or its first bytes.
+        keys = {name: f"c{index}" for index, name in enumerate(self.names)}
+        source = self.separator.join(keys.values()).encode() + b"\n" + text
+
         def read(types: Mapping[str, Any]) -> pl.DataFrame:
-            rows = pl.scan_csv(
-                b"\n" + text if text[:1] in b"\x1f\x28\x78\xef" else text,
-                has_header=False,
-                skip_lines=int(text[:1] in b"\x1f\x28\x78\xef"),
-                separator=self.separator,
-                schema={name: types.get(name, pl.String) for name in self.names},
-                missing_columns="insert",
-            )
-            return (rows.collect() if every_column else rows.select(list(wanted)).collect()).select(list(wanted))
+            schema = {key: types.get(name, pl.String) for name, key in keys.items()}
+            rows = pl.scan_csv(source, separator=self.separator, schema=schema)
+            frame = (rows if every_column else rows.select(map(keys.get, wanted))).collect()
+            return pl.DataFrame([frame[keys[name]].alias(name) for name in wanted])
 
         try:
             return read(wanted)

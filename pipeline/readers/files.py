@@ -59,7 +59,9 @@ def open_input(path: str) -> Iterator[io.BufferedReader]:
                 with _remote_files(path) as remote:
                     raw = remote.open(path, compression_type="uncompressed")
             else:
-                raw = io.FileIO(sys.stdin.fileno(), closefd=False) if path == "-" else io.FileIO(path)
+                raw = (
+                    io.FileIO(sys.stdin.fileno(), closefd=False) if path == "-" else io.FileIO(path)
+                )
             stream = stack.enter_context(io.BufferedReader(raw, HEAD_BYTES))
             if stream.peek(2).startswith(b"\x1f\x8b"):
                 unzipped: Any = gzip.GzipFile(fileobj=stream)

@@ -30,14 +30,18 @@ class LineDecoder:
         return self._decoder.decode(_as_utf8(block, self._options), first_line)
 
 
-def line_decoder(path: str, head: bytes, options: ReadOptions = DEFAULT_OPTIONS) -> LineDecoder | None:
+def line_decoder(
+    path: str, head: bytes, options: ReadOptions = DEFAULT_OPTIONS
+) -> LineDecoder | None:
     """A decoder for the file that starts with `head`, or None until its header is whole."""
     with naming(path):
         if ",\n".encode(options.encoding).removeprefix(BYTE_ORDER_MARK) != b",\n":
             raise InputError(f"a file in {options.encoding} cannot be followed. Write it in UTF-8")
         mark = len(BYTE_ORDER_MARK) if head.startswith(BYTE_ORDER_MARK) else 0
         lines = head[mark : head.rfind(b"\n") + 1]
-        input_format = "gzip" if head.startswith(b"\x1f\x8b") else detect_format(path, head, options)
+        input_format = (
+            "gzip" if head.startswith(b"\x1f\x8b") else detect_format(path, head, options)
+        )
         if input_format not in ("csv", "tsv", "jsonl"):
             raise InputError(f"only JSON Lines, CSV and TSV can be followed, not {input_format}")
         if not lines.strip():
@@ -56,6 +60,8 @@ def line_decoder(path: str, head: bytes, options: ReadOptions = DEFAULT_OPTIONS)
             if may_be_title:
                 return None
             raise
+        if not header.sample and not decoder.checker.layout.keeps_text:
+            return None  # It takes rows to tell which of an export's columns are answers.
         start = mark + _same_place(lines, text, header.start)
         return LineDecoder(start, header.first_line, decoder, options)
 

@@ -94,7 +94,9 @@ def _first_rows(block: bytes, separator: str, final: bool) -> tuple[list[list[st
         if record is None:
             break
         at = record.end
-        cells = [c.decode(errors="replace").strip() for c in (record.cells or [])[: MAX_COLUMNS + 1]]
+        cells = [
+            c.decode(errors="replace").strip() for c in (record.cells or [])[: MAX_COLUMNS + 1]
+        ]
         if any(cells):
             rows.append(cells)
             ends.append(at)

@@ -40,10 +40,10 @@ def long_layout(names: Sequence[str], options: ReadOptions) -> Layout:
         columns = [rows.cells[name].alias(field) for field, name in chosen.items()]
         return pl.DataFrame([*columns, rows.lines]), ()
 
-    # Later entries win, so a column that serves two fields is read as text.
-    wanted = {name: pl.Float64 for field, name in chosen.items() if field == "duration_s"} | {
-        name: pl.String for field, name in chosen.items() if field != "duration_s"
-    }
+    wanted: dict[str, Any] = dict.fromkeys(chosen.values(), pl.String)
+    seconds = chosen.get("duration_s")
+    if seconds and list(chosen.values()).count(seconds) == 1 and not options.spelling.decimal_comma:
+        wanted[seconds] = pl.Float64
     return Layout(describe_mapping(chosen), wanted, events, keeps_text=True)
 
 

@@ -8,18 +8,33 @@ from operator import and_
 import polars as pl
 
 from crowdsift.pipeline.readers.delimited import Rows
+from crowdsift.pipeline.readers.exports import ExportReader
 from crowdsift.pipeline.readers.layouts import Layout, long_layout
 from crowdsift.pipeline.readers.options import ReadOptions
-from crowdsift.schemas.checking import Checked, check_rows
+from crowdsift.pipeline.readers.platforms import TABLE_PLATFORMS
+from crowdsift.pipeline.readers.wide import wide_layout
+from crowdsift.schemas.checking import Checked, Spelling, check_rows
 from crowdsift.schemas.columns import REQUIRED, candidate_names
+from crowdsift.schemas.errors import InputError
+from crowdsift.schemas.times import as_time
+from crowdsift.schemas.values import as_seconds
 
 
 def is_answer_header(names: Sequence[str], options: ReadOptions) -> bool:
+    return _has_required(names, options) or any(p.recognises(names) for p in TABLE_PLATFORMS)
+
+
+def _has_required(names: Sequence[str], options: ReadOptions) -> bool:
     return candidate_names(names, options.columns).keys() >= set(REQUIRED)
 
 
 def choose_layout(sample: pl.DataFrame, options: ReadOptions) -> Layout:
-    return long_layout(sample.columns, options)
+    names = sample.columns
+    if not options.wide and not set(REQUIRED) <= set(names):
+        for platform in TABLE_PLATFORMS:
+            if platform.recognises(names):
+                return ExportReader(platform, sample, options).layout()
+    return wide_layout(sample, options) or long_layout(names, options)
 
 
 class TableChecker:
@@ -28,16 +43,55 @@ class TableChecker:
     def __init__(self, source: str, sample: pl.DataFrame, options: ReadOptions) -> None:
         self.source = source
         self.layout = choose_layout(sample, options)
-        date_order = options.spelling.date_order or self.layout.date_order
-        self.spelling = replace(options.spelling, date_order=date_order)
+        self.spelling = options.spelling
+        self.unread_duration: str | None = None  # the first that was not a number
 
     def check(self, rows: Rows, live: bool = False) -> Checked:
-        """In a live file an ambiguous date is a bad row; in any other it makes the file unusable."""
+        """An ambiguous date is a bad row in a live file, and makes any other file unusable."""
         events, refusals = self.layout.events(without_filler(rows))
-        if not live:
-            self.spelling = self.spelling.settled_by(events)
+        spelling = self._spelling_of(events, live)
+        if "started" in events and "duration_s" not in events:
+            events = _with_duration(events, spelling.date_order)
+        elif "duration_s" in events and events["duration_s"].dtype == pl.String:
+            seconds = as_seconds(events["duration_s"], spelling.decimal_comma)
+            unread = events["duration_s"].filter(seconds.is_null()).str.extract(r"^[^-]*[1-9].*", 0)
+            self.unread_duration = self.unread_duration or next(iter(unread.drop_nulls()), None)
+            events = events.with_columns(seconds)
         stripped = rows.stripped and self.layout.keeps_text
-        return check_rows(events, self.source, self.spelling, [*rows.refusals, *refusals], stripped)
+        return check_rows(events, self.source, spelling, [*rows.refusals, *refusals], stripped)
+
+    def facts(self) -> list[str]:
+        """What the summary should say about the table, once it is read."""
+        facts = [self.layout.description]
+        if self.unread_duration:
+            fix = ". Try --decimal-mark" if "," in self.unread_duration else ""
+            example = self.unread_duration[:40]
+            facts.append(f"durations such as {example!r} are not read as seconds{fix}")
+        return facts
+
+    def _spelling_of(self, events: pl.DataFrame, live: bool) -> Spelling:
+        usual = replace(
+            self.spelling, date_order=self.spelling.date_order or self.layout.date_order
+        )
+        if live:  # What a row means must not depend on the rows that arrive with it.
+            return usual
+        try:
+            self.spelling = self.spelling.settled_by(events)
+        except InputError:
+            if self.layout.date_order is None:
+                raise
+            return usual
+        return self.spelling
+
+
+def _with_duration(events: pl.DataFrame, date_order: str | None) -> pl.DataFrame:
+    ending = "finished" if "finished" in events else "time"
+    if ending not in events:
+        return events
+    ended = as_time(events[ending], date_order)
+    if ended.null_count() == events[ending].null_count():
+        events = events.with_columns(ended)  # so that it is not parsed twice
+    return events.with_columns(duration_s=ended - as_time(events["started"], date_order))
 
 
 def without_filler(rows: Rows) -> Rows:
