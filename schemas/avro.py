@@ -14,7 +14,7 @@ from fastavro.schema import fingerprint, to_parsing_canonical_form
 from crowdsift.schemas.avro_columns import are_whole_records, flat_fields, read_flat
 from crowdsift.schemas.limits import MAX_RECORD_BYTES
 from crowdsift.schemas.records import Parsed, merge_parsed, parse_dicts, unique_names
-from crowdsift.schemas.rejection import Refusal
+from crowdsift.schemas.rejection import SECRET_NAME, Refusal
 
 _BULK_MESSAGES = 200  # below this, the fixed costs of reading columns outweigh its speed
 
@@ -74,7 +74,9 @@ def parse_avro_messages(
         except Exception as error:  # fastavro raises many kinds for damaged bytes
             cause = f": {error}" if type(error) is ValueError else ""
             reason = f"not an {framing} message of the expected schema{cause}"
-            refusals.append(Refusal(lines[index], reason, messages[index]))
+            # Avro values carry no names, so a secret among them could not be picked out.
+            shown = None if SECRET_NAME.search(schema_text) else messages[index]
+            refusals.append(Refusal(lines[index], reason, shown))
     parsed = merge_parsed([*parts, parse_dicts(records, kept, columns)])
     return parsed._replace(refusals=refusals + parsed.refusals)
 

@@ -46,8 +46,6 @@ def read_flat(
     fields: Sequence[FlatField], blocks: Sequence[tuple[int, bytes]]
 ) -> pl.DataFrame | None:
     """Blocks of (count, records) as a frame, or None where Polars cannot read them."""
-    if any(not 0 <= count <= len(body) for count, body in blocks):
-        return None
     container = io.BytesIO()
     plain = [{"name": f"f{i}", "type": _plain_type(field)} for i, field in enumerate(fields)]
     schema = {"type": "record", "name": "Flat", "fields": plain}

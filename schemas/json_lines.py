@@ -127,7 +127,9 @@ def _parse_in_bulk(
     parts = []
     if names and len(keys) <= _MOST_KEYS:
         text = pl.col("text")
-        is_plain = text.str.contains(_plain_object(keys)) & (text.str.len_bytes() < _BULK_BYTES)
+        is_plain = text.str.contains(_plain_object(keys)) & (
+            text.str.len_bytes() <= MAX_RECORD_BYTES
+        )
         is_plain_text = rest.lazy().select(is_plain).collect().to_series()
         plain, rest = rest.filter(is_plain_text), rest.filter(~is_plain_text)
         if plain.height:

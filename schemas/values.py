@@ -49,6 +49,11 @@ def as_text(column: pl.Series) -> pl.Series:
         distinct = column.drop_nulls().unique()
         texts = [value_text(value) for value in distinct.to_numpy()]
         return column.replace_strict(distinct, texts, return_dtype=pl.String)
+    if (
+        dtype in (pl.Datetime, pl.Date)
+        and not column.dt.year().is_between(1, 9999).fill_null(column.is_null()).all()
+    ):
+        return column.to_physical().cast(pl.String)  # Polars cannot print such dates.
     if dtype.is_nested() or dtype in (pl.Object, pl.Binary, pl.Duration):
         return pl.Series(column.name, map(value_text, column.to_list()), pl.String)
     return column.cast(pl.String)

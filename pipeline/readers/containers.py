@@ -85,8 +85,11 @@ def _avro_frames(stream: io.BufferedReader) -> Iterator[pl.DataFrame]:
 
         blocks, rows, size = [], 0, 0
         for block in reader:
+            length = len(block.bytes_.getvalue())
+            if not 0 <= block.num_records <= length:
+                raise ValueError("a block claims more records than it has bytes")
             blocks.append(block)
-            rows, size = rows + block.num_records, size + len(block.bytes_.getvalue())
+            rows, size = rows + block.num_records, size + length
             if rows >= CHUNK_ROWS or size >= BLOCK_BYTES:
                 yield read(blocks)
                 blocks, rows, size = [], 0, 0

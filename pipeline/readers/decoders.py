@@ -21,7 +21,7 @@ class CsvDecoder:
     def __init__(self, source: str, header: Header, options: ReadOptions) -> None:
         self.checker = TableChecker(source, text_frame(header.names, header.sample), options)
         self.wanted = self.checker.layout.wanted
-        optional = max(self.checker.layout.optional, unnamed_tail(header.names))
+        optional = self.checker.layout.optional + unnamed_tail(header.names)
         self.splitter = Splitter(header.separator, header.names, optional)
 
     def complete(self, block: bytes) -> int:

@@ -39,6 +39,7 @@ class Splitter:
         self.separator = separator
         self.names = list(names)
         self.fewest = len(names) - optional
+        self._most = 2 * len(names) or _WIDEST_PATTERN  # cells, before a quote counts as stray
         self._separator = separator.encode()
         self._has_secrets = any(map(SECRET_NAME.search, names))
         mark = re.escape(self._separator)
@@ -60,7 +61,7 @@ class Splitter:
             quoted, plain, ending = match.groups()
             cells.append(plain if quoted is None else quoted.replace(b'""', b'"'))
             at = match.end()
-            if at > line_end and self._swallows_rows(block, start, at):
+            if at > line_end and (len(cells) > self._most or self._swallows_rows(block, start, at)):
                 break
             if ending != self._separator:
                 return _Record([cell.replace(b"\r\n", b"\n").rstrip(b"\r") for cell in cells], at)
@@ -107,7 +108,7 @@ class Splitter:
         records: dict[int, list[str]] = {}
         refusals: list[Refusal] = []
         end = 0
-        for index in np.flatnonzero(~regular).tolist():
+        for index in np.flatnonzero(~regular & ~_blank_lines(block, starts)).tolist():
             start, line_end = starts[index : index + 2].tolist()
             if start < end:
                 continue
@@ -115,11 +116,13 @@ class Splitter:
             if record is None:
                 regular[index:] = False
                 return records, refusals, start
-            end = record.end if record.end - start <= MAX_RECORD_BYTES else line_end
+            end = record.end
             try:
                 if cells := self._fit(record, start):
                     records[first_line + index] = cells
             except ValueError as error:
+                if end - start > MAX_RECORD_BYTES or self._looks_like_rows(block, line_end, end, 1):
+                    end = line_end  # The lines that a quote took in get their own chance.
                 text = None if self._has_secrets else block[start:end]
                 refusals.append(Refusal(first_line + index, str(error), text))
             if end > line_end:
@@ -193,11 +196,18 @@ class Splitter:
         return cells[:width] + [""] * (width - len(cells))
 
     def _swallows_rows(self, block: bytes, start: int, end: int) -> bool:
-        """Whether a quote spans three lines that would each be a whole row without it."""
-        for _ in range(3):
+        return self._looks_like_rows(block, start, end, 3)
+
+    def _looks_like_rows(self, block: bytes, start: int, end: int, count: int) -> bool:
+        """Whether the next lines would each be a whole row, if quotes meant nothing."""
+        for _ in range(count):
             line_end = block.find(b"\n", start, end) + 1 or end
             width = block.count(self._separator, start, line_end) + 1
             if not max(self.fewest, 3) <= width <= len(self.names):
                 return False
             start = line_end
         return True
+
+
+def _blank_lines(block: bytes, starts: np.ndarray) -> np.ndarray:
+    return np.frombuffer(block or b"\n", np.uint8)[starts[:-1]] == ord("\n")

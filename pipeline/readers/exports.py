@@ -8,7 +8,7 @@ import polars as pl
 
 from crowdsift.pipeline.readers.choices import Answers, choose_answers
 from crowdsift.pipeline.readers.delimited import Rows
-from crowdsift.pipeline.readers.header import is_unnamed
+from crowdsift.pipeline.readers.header import is_unnamed, unnamed_tail
 from crowdsift.pipeline.readers.layouts import Events, Layout, describe_mapping
 from crowdsift.pipeline.readers.options import ReadOptions
 from crowdsift.schemas.columns import FIELDS, find_column, name_key, require_columns
@@ -87,13 +87,14 @@ class ExportReader:
         shown |= {"gold": " and ".join(self.gold.values())} if self.gold else {}
         lists = [*self.fields.values(), *self.groups.values(), self.inputs, [*self.gold.values()]]
         wanted = {name: pl.String for names in [*lists, [self.form]] for name in names if name}
-        optional = set(map(name_key, self.platform.optional))
-        tail = self.names[len(self.names) - len(optional) :]
+        named = self.names[: len(self.names) - unnamed_tail(self.names)]
+        tail = named[len(named) - len(self.platform.optional) :]
+        has_tail = list(map(name_key, tail)) == list(map(name_key, self.platform.optional))
         return Layout(
             f"{self.platform.name} export: {describe_mapping(shown)}",
             wanted,
             self.events,
-            optional=len(optional) if set(map(name_key, tail)) == optional else 0,
+            optional=len(tail) if has_tail else 0,
             date_order=self.platform.date_order,
         )
 

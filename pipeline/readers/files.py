@@ -105,7 +105,7 @@ def detect_format(path: str, head: bytes, options: ReadOptions) -> str:
         return "json" if re.match(r"\[\s*\{|\{\s*\n\s+\"", text) else "jsonl"
     if re.match(r"\[\s*[{\]]|\{[^}\n]*\n\s*\"", text):
         return "json"
-    return "jsonl" if text.startswith("{") or suffix == ".json" else "csv"
+    return "jsonl" if text.startswith("{") or (text and suffix == ".json") else "csv"
 
 
 def text_blocks(

@@ -11,6 +11,8 @@ from crowdsift.schemas.checking import Checked
 from crowdsift.schemas.errors import InputError
 from crowdsift.schemas.json_lines import BYTE_ORDER_MARK
 
+_TITLE_LINES = 20
+
 
 @dataclass(frozen=True)
 class LineDecoder:
@@ -56,10 +58,11 @@ def line_decoder(
         try:
             decoder = CsvDecoder(path, header, options)
         except InputError:
-            may_be_title = len(header.sample) < 5 and not is_answer_header(header.names, options)
-            if may_be_title:
-                return None
-            raise
+            width = len(header.names)
+            is_table = width > 2 and any(len(row) == width for row in header.sample)
+            if is_table or len(header.sample) >= _TITLE_LINES:
+                raise
+            return None  # So far it may be a title.
         if not header.sample and not decoder.checker.layout.keeps_text:
             return None  # It takes rows to tell which of an export's columns are answers.
         start = mark + _same_place(lines, text, header.start)

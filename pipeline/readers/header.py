@@ -89,8 +89,9 @@ def _first_rows(block: bytes, separator: str, final: bool) -> tuple[list[list[st
     splitter = Splitter(separator, [])
     rows: list[list[str]] = []
     ends, at = [], 0
-    while at < min(len(block), _SAMPLE_BYTES) and len(rows) < SAMPLE_ROWS:
-        record = splitter.record(block, at, final)
+    for _ in range(5 * SAMPLE_ROWS):  # blank and broken lines count too
+        wants_more = at < min(len(block), _SAMPLE_BYTES) and len(rows) < SAMPLE_ROWS
+        record = splitter.record(block, at, final) if wants_more else None
         if record is None:
             break
         at = record.end

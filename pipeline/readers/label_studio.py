@@ -67,12 +67,11 @@ def _submission(annotation: dict[str, Any], task: Any, project: Any) -> Submissi
                 chosen = [" > ".join(map(str, path)) for path in chosen]
             if label := choice_label(chosen):
                 answers[str(result["from_name"])] = label
-    seconds = annotation.get("lead_time")
     fields = {
         "task": _identity(task),
         "worker": _identity(annotation.get("completed_by")),
-        "time": _identity(annotation.get("updated_at") or annotation.get("created_at")),
-        "duration_s": seconds if isinstance(seconds, int | float) else None,
+        "time": _scalar(annotation.get("updated_at") or annotation.get("created_at")),
+        "duration_s": _scalar(annotation.get("lead_time")),
         "id": _identity(annotation.get("id")),
         "page": _identity(annotation.get("id")),
         "project": _identity(project),
@@ -84,7 +83,11 @@ def _submission(annotation: dict[str, Any], task: Any, project: Any) -> Submissi
 def _identity(thing: Any) -> str | None:
     """Label Studio gives a user, task or project as its id or as a whole object."""
     value = thing.get("id", thing.get("email")) if isinstance(thing, dict) else thing
-    return None if isinstance(value, dict | list) else value_text(value)
+    return value_text(_scalar(value))
+
+
+def _scalar(value: Any) -> Any:
+    return None if isinstance(value, dict | list) else value
 
 
 LABEL_STUDIO = JsonPlatform(
