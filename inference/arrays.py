@@ -1,0 +1,171 @@
+"""Grouping and gathering on numpy arrays.
+
+An array whose stride is zero stands for a constant column: it costs no memory, and these
+functions keep it so.
+"""
+
+from functools import reduce
+
+import numpy as np
+from scipy import sparse
+
+
+def constant(value: object, length: int, dtype: type | np.dtype | None = None) -> np.ndarray:
+    cell = np.array([value], dtype)
+    return np.ndarray((length,), cell.dtype, cell, strides=(0,))
+
+
+def is_constant(values: np.ndarray) -> bool:
+    return values.strides == (0,) and len(values) > 0
+
+
+def take(values: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
+    if isinstance(rows, slice):
+        return values[rows]
+    if is_constant(values):
+        return constant(values[0], len(rows), values.dtype)
+    return values.take(rows, axis=0)
+
+
+def look_up(table: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    if is_constant(codes):
+        return constant(table[codes[0]], len(codes), table.dtype)
+    return table.take(codes, axis=0)
+
+
+def concatenate(parts: list[np.ndarray]) -> np.ndarray:
+    parts = [part for part in parts if len(part)] or parts[:1]
+    if len(parts) == 1:
+        return parts[0]
+    if all(is_constant(part) and part[0] == parts[0][0] for part in parts):
+        return constant(parts[0][0], sum(map(len, parts)), parts[0].dtype)
+    return np.concatenate(parts)
+
+
+def where(keep: np.ndarray) -> np.ndarray | slice:
+    """The rows to keep, as a slice if that is all of them, so that taking them copies nothing."""
+    return slice(None) if keep.all() else np.flatnonzero(keep)
+
+
+def sort_order(*keys: np.ndarray) -> np.ndarray:
+    """The stable order by non-negative integer keys, the first being the most significant."""
+    length = len(keys[0])
+    keys = tuple(key for key in keys if not is_constant(key))
+    widths = [int(key.max(initial=0)).bit_length() for key in keys]
+    row_width = length.bit_length()
+    if sum(widths) + row_width > 63:
+        return np.lexsort(keys[::-1])
+    # Sorting values that carry their row number is several times faster than an argsort.
+    packed = np.zeros(length, np.int64)
+    for key, width in zip(keys, widths, strict=True):
+        packed <<= width
+        packed |= key
+    packed <<= row_width
+    packed |= np.arange(length, dtype=np.uint32)
+    packed.sort()
+    packed &= (1 << row_width) - 1
+    return packed
+
+
+def run_heads(*keys: np.ndarray) -> np.ndarray:
+    """True at each row whose keys differ from the row before."""
+    heads = np.zeros(len(keys[0]), bool)
+    heads[:1] = True
+    for key in keys:
+        if not is_constant(key):
+            heads[1:] |= key[1:] != key[:-1]
+    return heads
+
+
+def run_numbers(heads: np.ndarray) -> np.ndarray:
+    numbers = np.cumsum(heads, dtype=np.int32)
+    numbers -= 1
+    return numbers
+
+
+def group_numbers(*keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's group, numbered in the order of the keys, and each group's first row."""
+    order = sort_order(*keys)
+    heads = run_heads(*(take(key, order) for key in keys))
+    groups = np.empty(len(order), np.int32)
+    groups[order] = run_numbers(heads)
+    return groups, order[heads]
+
+
+def renumber(codes: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """The codes below `size` that occur, in order, and each row's place among them."""
+    if is_constant(codes):
+        return codes[:1], constant(0, len(codes), np.int32)
+    if size > 16 * len(codes):
+        places, firsts = group_numbers(codes)
+        return codes[firsts], places
+    occurs = np.zeros(size, bool)
+    occurs[codes] = True
+    used = np.flatnonzero(occurs)
+    return used, codes if len(used) == size else run_numbers(occurs).take(codes)
+
+
+def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """The concatenation of range(start, start + length) for each pair."""
+    offsets = np.cumsum(lengths) - lengths
+    return np.repeat(starts - offsets, lengths) + np.arange(lengths.sum())
+
+
+def find_sorted(haystack: np.ndarray, needles: np.ndarray) -> np.ndarray:
+    """Each needle's place in the sorted haystack, or -1."""
+    if not len(haystack):
+        return np.full(len(needles), -1)
+    places = np.searchsorted(haystack, needles).clip(max=len(haystack) - 1)
+    return np.where(haystack[places] == needles, places, -1)
+
+
+def grown(values: np.ndarray, *shape: int) -> np.ndarray:
+    """`values` padded with zeros to at least `shape`. The first axis grows by half at a time."""
+    if all(want <= have for want, have in zip(shape, values.shape, strict=False)):
+        return values
+    sizes = [max(pair) for pair in zip(shape, values.shape, strict=False)]
+    if sizes[0] > len(values):
+        sizes[0] = max(sizes[0], len(values) * 3 // 2)
+    larger = np.zeros((*sizes, *values.shape[len(shape) :]), values.dtype)
+    larger[tuple(map(slice, values.shape))] = values
+    return larger
+
+
+def sum_by(groups: np.ndarray, values: np.ndarray, size: int) -> np.ndarray:
+    """[group, column]: the sums of the rows of `values`."""
+    rows = np.arange(len(groups) + 1, dtype=np.int32)
+    entries = (np.ones(len(groups), values.dtype), np.ascontiguousarray(groups), rows)
+    return sparse.csc_array(entries, (size, len(groups))) @ values
+
+
+def chunks(length: int, size: int = 2**16) -> list[slice]:
+    """Slices that are small enough for their temporary arrays to stay in the processor's cache."""
+    return [slice(start, min(start + size, length)) for start in range(0, length, size)]
+
+
+def row_max(matrix: np.ndarray) -> np.ndarray:
+    # numpy reduces a short last axis one row at a time, which is many times slower than this.
+    return reduce(np.maximum, matrix.T) if matrix.shape[1] <= 16 else matrix.max(axis=1)
+
+
+def row_sum(matrix: np.ndarray) -> np.ndarray:
+    return np.einsum("ij->i", matrix)
+
+
+def softmax_in_place(scores: np.ndarray) -> np.ndarray:
+    scores -= row_max(scores)[:, None]
+    # Arithmetic on denormal numbers is very slow.
+    np.maximum(scores, -60, out=scores)
+    np.exp(scores, out=scores)
+    scores /= row_sum(scores)[:, None]
+    return scores
+
+
+def normalised(values: np.ndarray, axis: int = -1) -> np.ndarray:
+    return values / values.sum(axis=axis, keepdims=True)
+
+
+def ratio(top: np.ndarray, bottom: np.ndarray, otherwise: float = np.nan) -> np.ndarray:
+    """top / bottom where bottom is positive."""
+    result = np.full(np.broadcast(top, bottom).shape, otherwise, float)
+    return np.divide(top, bottom, out=result, where=bottom > 0)

@@ -1,0 +1,119 @@
+"""Tables of numpy columns, with text held as integer codes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from crowdsift.inference import arrays
+from crowdsift.inference.packing import stored
+
+
+@stored
+@dataclass(frozen=True)
+class Text:
+    """A text column. `names` are distinct, and the empty name stands for a missing value."""
+
+    codes: np.ndarray
+    names: pl.Series
+
+    @staticmethod
+    def of(values: pl.Series) -> "Text":
+        return Text(*_factorise(values.fill_null("") if values.null_count() else values))
+
+    @staticmethod
+    def repeat(value: str, length: int) -> "Text":
+        return Text(arrays.constant(0, length, np.int32), pl.Series([value], dtype=pl.String))
+
+    @staticmethod
+    def concatenate(parts: Sequence["Text"]) -> "Text":
+        """Keeps names that no row uses, and sorts them, so that row order decides no code."""
+        first = parts[0].names
+        if len(first) < 1000 and all(part.names.equals(first) for part in parts[1:]):
+            merged, ends = Text(np.arange(len(first)), first), [len(first)] * len(parts)
+        else:
+            merged = Text.of(pl.concat([part.names for part in parts], rechunk=True))
+            ends = np.cumsum([len(part.names) for part in parts]).tolist()
+        order = merged.names.arg_sort()
+        ranks = np.empty(len(order), np.int32)
+        ranks[order.to_numpy()] = np.arange(len(order), dtype=np.int32)
+        ranks = ranks.take(merged.codes)
+        codes = [
+            arrays.look_up(ranks[end - len(part.names) : end], part.codes)
+            for part, end in zip(parts, ends, strict=True)
+        ]
+        return Text(arrays.concatenate(codes), merged.names.gather(order))
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def take(self, rows: np.ndarray | slice) -> "Text":
+        return Text(arrays.take(self.codes, rows), self.names)
+
+    def compact(self) -> "Text":
+        """The same column without the names that no row uses."""
+        used, codes = arrays.renumber(self.codes, len(self.names))
+        return self if len(used) == len(self.names) else Text(codes, pick(self.names, used))
+
+    def values(self) -> pl.Series:
+        return pick(self.names, self.codes)
+
+
+@stored
+@dataclass(frozen=True)
+class Rows:
+    """Columns of one length, each a numpy array or a Text."""
+
+    columns: dict[str, Any]
+
+    @staticmethod
+    def concatenate(parts: Sequence["Rows"]) -> "Rows":
+        columns = {}
+        for name, first in parts[0].columns.items():
+            join: Any = Text.concatenate if isinstance(first, Text) else arrays.concatenate
+            columns[name] = join([part[name] for part in parts])
+        return Rows(columns)
+
+    def __getitem__(self, name: str) -> Any:
+        return self.columns[name]
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values()), ()))
+
+    def take(self, rows: np.ndarray | slice) -> "Rows":
+        return Rows(
+            {
+                name: column.take(rows) if isinstance(column, Text) else arrays.take(column, rows)
+                for name, column in self.columns.items()
+            }
+        )
+
+    def compact(self) -> "Rows":
+        texts = {name: col.compact() for name, col in self.columns.items() if isinstance(col, Text)}
+        return self.replace(**texts)
+
+    def select(self, *names: str) -> "Rows":
+        return Rows({name: self.columns[name] for name in names})
+
+    def replace(self, **columns: Any) -> "Rows":
+        return Rows(self.columns | columns)
+
+
+def pick(values: pl.Series, rows: np.ndarray) -> pl.Series:
+    return values.gather(pl.Series(rows.astype(np.uint32)))
+
+
+def _factorise(values: pl.Series, seed: int = 0) -> tuple[np.ndarray, pl.Series]:
+    """Group by a hash, which sorts far faster than text, then regroup any rows that collided."""
+    width = len(values).bit_length()
+    hashes = (values.hash(seed).to_numpy() >> (width + 1)).view(np.int64)
+    codes, firsts = arrays.group_numbers(hashes)
+    names = pick(values, firsts)
+    collided = pick(names, codes) != values
+    if collided.any():
+        more_codes, more_names = _factorise(values.filter(collided), seed + 1)
+        codes[collided.to_numpy()] = more_codes + len(names)
+        names = pl.concat([names, more_names], rechunk=True)
+    return codes, names

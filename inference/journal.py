@@ -1,0 +1,31 @@
+"""State that is stored as a snapshot and the input since, so that a window writes only itself."""
+
+from dataclasses import dataclass
+
+from crowdsift.inference.packing import stored
+
+PIECE_BYTES = 8 * 2**20
+# Closing a window again takes about as long as reading this many bytes of answers.
+_WINDOW_BYTES = 100_000
+_SMALLEST_JOURNAL = 4 * 2**20
+
+
+@stored
+@dataclass
+class Debt:
+    """What it would cost to replay the journal, beside the cost of a new snapshot."""
+
+    snapshot_bytes: int = 0
+    journal_bytes: int = 0
+
+    def add(self, size: int, windows: int) -> None:
+        self.journal_bytes += size + windows * _WINDOW_BYTES
+
+    @property
+    def calls_for_snapshot(self) -> bool:
+        return self.journal_bytes > max(self.snapshot_bytes, _SMALLEST_JOURNAL)
+
+
+def pieces(snapshot: bytes) -> list[memoryview]:
+    view = memoryview(snapshot)
+    return [view[start : start + PIECE_BYTES] for start in range(0, len(view), PIECE_BYTES)]

@@ -1,0 +1,61 @@
+"""Which of a worker's events for a question counts, after repeats, edits and withdrawals."""
+
+import numpy as np
+
+from crowdsift.inference import arrays
+from crowdsift.inference.columns import Rows, Text
+from crowdsift.inference.fingerprint import mix
+
+CONTENT = ("question", "worker", "label", "gold", "seconds", "page")
+
+
+def latest(rows: Rows, withdrawn: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows worth keeping, sorted by task, question and worker, and which of those count.
+
+    An answer that a later one replaced is kept if it has its own id: it counts again should the
+    later one be withdrawn.
+    """
+    keys = [rows[name].codes for name in ("task", "question", "worker")]
+    order = arrays.sort_order(*keys)
+    if len(withdrawn):
+        order = order[arrays.find_sorted(withdrawn, rows["id"][order]) < 0]
+    heads = arrays.run_heads(*(arrays.take(key, order) for key in keys))
+    if not heads.all():
+        alone = heads & np.append(heads[1:], True)
+        contested, groups = np.flatnonzero(~alone), arrays.run_numbers(heads)
+        winners = contested[_last_of_each_id(rows.take(order[contested]), groups[contested])]
+        kept = np.concatenate([np.flatnonzero(alone), winners])
+        kept = kept[arrays.sort_order(groups[kept])]
+        order, heads = order[kept], arrays.run_heads(groups[kept])
+    return order, np.append(heads[1:], True)[: len(order)] & ~arrays.take(rows["deleted"], order)
+
+
+def content_hashes(rows: Rows) -> np.ndarray:
+    """Equal for rows of one table that say the same."""
+    hashes = rows["deleted"].astype(np.uint64)
+    for name in CONTENT:
+        column = rows[name].codes if isinstance(rows[name], Text) else rows[name]
+        if not arrays.is_constant(column):
+            hashes = mix(hashes + 1) ^ column.view(f"u{column.itemsize}")
+    return mix(hashes + 1)
+
+
+def _last_of_each_id(rows: Rows, groups: np.ndarray) -> np.ndarray:
+    """The last version of each id in each group, sorted by group and then from first to last."""
+    # Where the input has no order, the content decides, so that every runner agrees.
+    content = [rows[name] for name in ("deleted", "seconds", "page")]
+    content += [rows[name].codes for name in ("gold", "label")]
+    keys = (rows["id"], *content, rows["position"], rows["time"], groups)
+    ranks = np.lexsort([key for key in keys if not arrays.is_constant(key)])
+    ids = np.unique(rows["id"][ranks], return_inverse=True)[1]
+    by_id = arrays.sort_order(groups[ranks], ids)
+    versions = rows.take(ranks[by_id])
+    heads = arrays.run_heads(groups[ranks][by_id], versions["id"])
+    redelivered = (
+        ~heads
+        & (versions["id"] != 0)
+        & ~arrays.run_heads(content_hashes(versions))
+        & (versions["stamped"] | ~arrays.run_heads(versions["time"]))
+    )
+    by_id, heads = by_id[~redelivered], heads[~redelivered]
+    return ranks[np.sort(by_id[np.append(heads[1:], True)])]

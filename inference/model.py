@@ -1,0 +1,229 @@
+"""One project's serial stage: tasks teach it about workers, and workers decide tasks."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from crowdsift.inference import arrays, deciding, timing, verdicts
+from crowdsift.inference.belief import Belief
+from crowdsift.inference.columns import Rows, Text, pick
+from crowdsift.inference.decisions import Docket
+from crowdsift.inference.earlier import Earlier
+from crowdsift.inference.estimates import Estimator, Words
+from crowdsift.inference.events import END
+from crowdsift.inference.grouping import NEVER, Grouped, of_tasks
+from crowdsift.inference.learner import Learner
+from crowdsift.inference.many_classes import Guessing
+from crowdsift.inference.packing import stored
+from crowdsift.inference.records import Records, Visit
+from crowdsift.inference.results import TIMINGS, Results, Stamp, refusals
+from crowdsift.inference.settings import Settings
+from crowdsift.inference.sheet import Sheet
+from crowdsift.inference.vocabulary import FEW_CLASSES, Vocabulary
+from crowdsift.inference.weights import Crowd
+from crowdsift.schemas.errors import InputError
+
+_SAMPLED_TIMES = 100_000
+
+
+@stored
+@dataclass
+class Model:
+    project: str
+    pending: dict[str, list[Grouped]] = field(default_factory=dict)  # by window
+    closed: int = NEVER
+    swept: int = NEVER
+    vocabulary: Vocabulary = field(default_factory=Vocabulary)
+    docket: Docket = field(default_factory=Docket)
+    records: Records = field(default_factory=Records)
+    learner: Learner = field(default_factory=Learner)
+    guessing: Guessing = field(default_factory=Guessing)
+    effort: verdicts.Effort = field(default_factory=verdicts.Effort)
+    estimator: Estimator = field(default_factory=Estimator)
+
+    def add(self, grouped: Grouped) -> None:
+        """Tasks that come after their window has closed join the first one that is open."""
+        self.pending.setdefault(str(max(grouped.window, self.closed + 1)), []).append(grouped)
+
+    def close(self, until: int, settings: Settings) -> Iterator[Results]:
+        """Close the windows up to and including `until`. END ends the input."""
+        due = sorted(window for window in map(int, self.pending) if window <= until)
+        for window in due:
+            if window != END:
+                yield from self._finalise_silent(window - 1, settings)
+            last = until == END and window == due[-1]
+            yield from self._close_window(window, self.pending.pop(str(window)), settings, last)
+            self.closed = max(self.closed, window) if window != END else self.closed
+        if until == END:
+            stamp = Stamp.of(self.project, self.closed, settings)
+            while self.docket.waiting:
+                yield Results({"decisions": self.docket.finalise_oldest(stamp)})
+        else:
+            self.closed = max(self.closed, until)
+
+    def finalise(self, until: int, settings: Settings) -> Iterator[Results]:
+        """Make final the tasks that have been silent for long enough by the end of `until`."""
+        # A runner may fire timers out of order, and a task in an earlier window is not silent.
+        if due := [window for window in map(int, self.pending) if window <= until]:
+            yield from self.close(max(due), settings)
+        yield from self._finalise_silent(until, settings)
+
+    def _finalise_silent(self, until: int, settings: Settings) -> Iterator[Results]:
+        while (window := self.docket.next_silence(settings)) is not None and window <= until:
+            stamp = Stamp.of(self.project, window, settings)
+            yield Results({"decisions": self.docket.finalise_oldest(stamp)})
+
+    def _close_window(
+        self, window: int, parts: list[Grouped], settings: Settings, last: bool
+    ) -> Iterator[Results]:
+        self._forget(window, settings)
+        stamp = Stamp.of(self.project, window, settings)
+        if times := [time for part in parts for time in part.span]:
+            stamp = Stamp(self.project, min(times), max(times))
+        rows, found, versions = self._newest(parts)
+        parts.clear()
+        while excess := self.vocabulary.excess(rows):
+            refused, limit = excess
+            if not settings.live:
+                raise InputError(f"the input has more than {limit}, which is a project's limit")
+            reason = f"the project has reached its limit of {limit}"
+            yield refusals(
+                rows.take(np.flatnonzero(refused)), reason, self.project, window, settings
+            )
+            rows = rows.take(np.flatnonzero(~refused))
+            rows = of_tasks(rows, np.ones(len(found), bool))
+        if not len(found):
+            return
+        slots = found if last else self.docket.admit(rows["task"].names, found, versions)
+        sheet = Sheet.of(rows, self.vocabulary, settings.gold, self.project)
+        del rows
+
+        words = self.estimator.read_words(sheet)
+        visit = self._visit(sheet, slots, settings, keeps=not last)
+        timing.observe(sheet, visit)
+        belief = self._believe(sheet, visit, words)
+        verdicts.observe(sheet, visit, belief)
+        judged = verdicts.judge(visit, belief, self.effort)
+        visit.close()
+        crowd, basis = self.estimator.crowd(sheet, words, judged)
+        probability = belief.probability
+        del belief
+        choices = self._choose(sheet, visit, words, crowd, probability, settings)
+
+        estimates = {
+            "tasks": np.array([len(sheet.tasks)]),
+            "workers": len(sheet.workers),
+            "crowd": round(crowd.size, 4),
+            "m": round(crowd.m, 4),
+            "mu": round(crowd.mu, 4),
+            "answering_spammers": round(crowd.answering_spammers, 4),
+            "skipping_spammers": round(crowd.skipping_spammers, 4),
+            "basis": basis,
+            "suspected_workers": int(judged.is_spammer[: len(sheet.workers)].sum()),
+        }
+        yield Results(
+            {
+                "decisions": self.docket.decide(
+                    choices, sheet, slots, settings, window, stamp, last
+                ),
+                "workers": stamp.frame("worker", judged.columns),
+                "estimates": stamp.frame("estimate", estimates),
+            }
+            | self._timings(sheet, choices)
+        )
+
+    def _newest(self, parts: list[Grouped]) -> tuple[Rows, np.ndarray, np.ndarray]:
+        """The rows of each task's newest version, with the tasks' slots and those versions."""
+        rows = parts[0].rows if len(parts) == 1 else Rows.concatenate([part.rows for part in parts])
+        names = rows["task"].names
+        versions = arrays.constant(parts[0].window, len(names))
+        if len(parts) > 1:
+            listed = Text.concatenate(
+                [
+                    Text(np.arange(len(part.rows["task"].names)), part.rows["task"].names)
+                    for part in parts
+                ]
+            )
+            windows = np.array([part.window for part in parts])
+            sizes = [len(part.rows["task"].names) for part in parts]
+            versions = np.full(len(names), NEVER)
+            np.maximum.at(versions, listed.codes, np.repeat(windows, sizes))
+            task = rows["task"].codes
+            order = arrays.sort_order(task)
+            current = np.repeat(windows, [len(part.rows) for part in parts]) == versions[task]
+            rows = of_tasks(rows.take(order[current[order]]), np.ones(len(names), bool))
+        found = self.docket.tasks.find(names)
+        newer = np.ones(len(names), bool)
+        newer[found >= 0] = versions[found >= 0] > self.docket.version[found[found >= 0]]
+        if newer.all():
+            return rows, found, versions
+        return of_tasks(rows, newer), found[newer], versions[newer]
+
+    def _forget(self, window: int, settings: Settings) -> None:
+        # Twice the grouping stage's retention, so that a task still open there is known here.
+        horizon = window - 2 * settings.retention_windows
+        if window != END and horizon > self.swept + settings.retention_windows // 8:
+            self.swept = horizon
+            slots = self.docket.forget(horizon)
+            self.records.ledger.clear(slots)
+            self.learner.ledger.clear(slots)
+
+    def _visit(self, sheet: Sheet, slots: np.ndarray, settings: Settings, keeps: bool) -> Visit:
+        visit = Visit(self.records, timing.FAMILIES + verdicts.FAMILIES, sheet, slots, keeps)
+        if (table := settings.earlier_workers) is not None:
+            visit.earlier = Earlier.of(table, visit.names, ~visit.returning, self.project)
+            verdicts.start_from_earlier(visit, self.vocabulary.width)
+        return visit
+
+    def _believe(self, sheet: Sheet, visit: Visit, words: Words) -> Belief:
+        lapsed = verdicts.lapsed(visit)
+        if self.vocabulary.width > FEW_CLASSES:
+            self.learner = Learner()
+            return self.guessing.believe(sheet, visit, self.vocabulary.width, lapsed)
+        spam_odds = verdicts.against_informative(self.effort.provisional(visit)[:, -1]).clip(-3)
+        spam_odds[: len(sheet.workers)] += words.spam_odds
+        return self.learner.believe(sheet, visit, self.vocabulary, spam_odds, lapsed)
+
+    def _choose(
+        self,
+        sheet: Sheet,
+        visit: Visit,
+        words: Words,
+        crowd: Crowd,
+        probability: np.ndarray,
+        settings: Settings,
+    ) -> deciding.Choices:
+        votes = None
+        if settings.rule == "adaptive":
+            record, by_words = visit.latest("checked"), words.estimate is not None
+            scores = deciding.adaptive_votes(probability, sheet, record, by_words)
+        else:
+            scores = votes = deciding.paper_votes(settings.rule, crowd, sheet, self.vocabulary)
+        choices = deciding.choose(scores, probability, sheet, self.vocabulary)
+        if settings.codebook is None:
+            return choices
+        return deciding.by_codebook(
+            choices, settings.codebook, votes, probability, sheet, self.vocabulary
+        )
+
+    def _timings(self, sheet: Sheet, choices: deciding.Choices) -> dict[str, pl.DataFrame]:
+        """The timed answers of evenly spaced tasks."""
+        ballots, stride = sheet.ballots, len(sheet.item) // _SAMPLED_TIMES + 1
+        seconds = arrays.take(sheet.seconds, sheet.answered)
+        sampled = (sheet.item_task % stride == 0).take(ballots.item)
+        rows = np.flatnonzero(sampled & (seconds > 0))[:_SAMPLED_TIMES]
+        if not len(rows):
+            return {}
+        item = ballots.item[rows]
+        labels = self.vocabulary.decode(arrays.take(ballots.question, item), ballots.column[rows])
+        columns = [
+            pl.Series([self.project or None], dtype=pl.String).new_from_index(0, len(rows)),
+            pick(sheet.tasks, sheet.item_task[item]),
+            pick(sheet.workers, ballots.worker[rows]),
+            labels.values(),
+            pick(choices.label, sheet.item_task[item]),
+            pl.Series(seconds[rows].astype(float)),
+        ]
+        return {"timings": pl.DataFrame(dict(zip(TIMINGS, columns, strict=True)))}

@@ -1,0 +1,123 @@
+"""Whether a worker is slow where others are slow (Watanabe and Tajima)."""
+
+import numpy as np
+
+from crowdsift.inference import arrays
+from crowdsift.inference.columns import Rows
+from crowdsift.inference.fingerprint import mix
+from crowdsift.inference.records import Sums, Terms, Visit
+from crowdsift.inference.sheet import Sheet
+from crowdsift.inference.vocabulary import SKIP
+
+MIN_TIMED = 5
+# Standardised times are cut off here, so that neither an idle tab nor one huge image decides.
+_CLIP = 1.5
+_MIN_SPREAD = 0.02  # of log seconds; less than this is a constant time
+
+
+def _moments(prefix: str, weight: np.ndarray, x: np.ndarray, y: np.ndarray) -> Terms:
+    wx, wy = weight * x, weight * y
+    terms = {"n": weight, "x": wx, "y": wy, "xx": wx * x, "yy": wy * y, "xy": wx * y}
+    return {f"{prefix}_{name}": values for name, values in terms.items()}
+
+
+def _pace(rows: Rows) -> Terms:
+    weighted = rows["share"] * rows["log_seconds"].astype(float)
+    return {"pace_n": rows["share"], "pace_x": weighted, "pace_xx": weighted * rows["log_seconds"]}
+
+
+def _raw(rows: Rows) -> Terms:
+    weight = (rows["share"] * (rows["others_seconds"] > 0)).astype(float)
+    return _moments("raw", weight, np.exp(rows["log_seconds"]), rows["others_seconds"])
+
+
+def _robust(rows: Rows) -> Terms:
+    weight = rows["share"] * (rows["others_seconds"] > 0)
+    return _moments("robust", weight, rows["slowness"], rows["difficulty"])
+
+
+PACE = Sums(_pace, fades=True, weight="share")
+RAW = Sums(_raw, fades=False, weight="share")
+ROBUST = Sums(_robust, fades=True, weight="share")
+FAMILIES = [PACE, RAW, ROBUST]
+
+
+def observe(sheet: Sheet, visit: Visit) -> None:
+    """Add the window's times to its workers' records."""
+    timed = (sheet.seconds > 0) & (sheet.column != SKIP)
+    if not timed.any():
+        nothing = arrays.constant(0, len(timed), np.float32)
+        names = ("share", "log_seconds", "others_seconds", "slowness", "difficulty")
+        visit.note(**dict.fromkeys(names, nothing))
+        return
+    page, share = _pages(sheet, visit.old_share)
+    seconds = sheet.seconds * share
+    timed = timed.astype(np.float32)
+    share = share * timed
+    log_seconds = np.log(seconds, out=np.zeros_like(seconds), where=seconds > 0)
+    pace = {"share": share, "log_seconds": log_seconds}
+    visit.add(PACE, **pace)
+
+    others = _others_mean(sheet.item, seconds, timed, 0)
+    others = _page_mean(others, page, others > 0)
+    visit.add(RAW, **pace, others_seconds=others)
+
+    count = visit.latest("pace_n")
+    mean = arrays.ratio(visit.latest("pace_x"), count, 0)
+    variance = arrays.ratio(visit.latest("pace_xx"), count, 0) - mean**2
+    scale = np.where(variance > _MIN_SPREAD**2, 1 / np.sqrt(variance.clip(_MIN_SPREAD**2)), 0)
+    slowness = log_seconds - mean.astype(np.float32).take(sheet.worker)
+    slowness *= scale.astype(np.float32).take(sheet.worker)
+    slowness.clip(-_CLIP, _CLIP, out=slowness)
+    # A task that few have timed is taken to be of nearly average difficulty.
+    difficulty = _others_mean(sheet.item, slowness, share, 1)
+    difficulty = _page_mean(difficulty, page, others > 0)
+    visit.add(ROBUST, share=share, others_seconds=others, slowness=slowness, difficulty=difficulty)
+
+
+def correlation(visit: Visit, prefix: str) -> tuple[np.ndarray, np.ndarray]:
+    """Pearson's r from the `raw` or `robust` sums, or NaN, and its number of observations."""
+    n, x, y, xx, yy, xy = (visit[f"{prefix}_{name}"] for name in ("n", "x", "y", "xx", "yy", "xy"))
+    spread_x, spread_y = n * xx - x * x, n * yy - y * y
+    varies = (spread_x > 1e-6 * n * xx + 1e-9) & (spread_y > 1e-6 * n * yy + 1e-9)
+    usable = varies & (n > MIN_TIMED - 0.1)
+    scale = np.sqrt(np.where(usable, spread_x * spread_y, 0))
+    return arrays.ratio(n * xy - x * y, scale).clip(-1, 1), n
+
+
+def _pages(sheet: Sheet, old_share: np.ndarray) -> tuple[np.ndarray | None, np.ndarray]:
+    """Each row's page, and its share of that page's time.
+
+    One time given for every question of a word is a page too.
+    """
+    key = sheet.page
+    if sheet.has_long_words:
+        word = mix(sheet.task) ^ sheet.seconds.view(np.uint32)
+        key = np.where(key == 0, mix(word + 1), key)
+    paged = np.flatnonzero(key) if not arrays.is_constant(key) or key[0] else np.zeros(0, int)
+    if not len(paged):
+        return None, np.ones(1, np.float32)
+    keys = mix(key[paged] + sheet.worker[paged].astype(np.uint64))
+    page = np.arange(len(key)) + len(paged)
+    page[paged] = np.unique(keys, return_inverse=True)[1]
+    return page, np.minimum(1 / np.bincount(page).take(page), old_share).astype(np.float32)
+
+
+def _others_mean(
+    item: np.ndarray, values: np.ndarray, weights: np.ndarray, prior: float
+) -> np.ndarray:
+    """For each row, the weighted mean of its item's other rows, with `prior` weight on zero."""
+    weighted = values * weights
+    sums, totals = np.bincount(item, weighted), np.bincount(item, weights) + prior
+    means = np.empty(len(item), np.float32)
+    for part in arrays.chunks(len(item)):
+        rest = totals.take(item[part]) - weights[part]
+        means[part] = (sums.take(item[part]) - weighted[part]) / np.maximum(rest, 1e-9)
+    return means
+
+
+def _page_mean(values: np.ndarray, page: np.ndarray | None, known: np.ndarray) -> np.ndarray:
+    if page is None:
+        return values
+    means = arrays.ratio(np.bincount(page, values * known), np.bincount(page, known), 0)
+    return means.astype(np.float32).take(page)

@@ -1,0 +1,298 @@
+"""Verdicts on workers. Answers say who is informative, and times say who tries.
+
+A spammer is neither. Each worker is weighed under these accounts: informative all along; or
+uninformative, all along or lately, and then either with effort or without.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+from scipy.special import gammaln
+
+from crowdsift.inference import arrays, timing
+from crowdsift.inference.belief import Belief
+from crowdsift.inference.columns import Rows, pick
+from crowdsift.inference.packing import stored
+from crowdsift.inference.records import Sums, Terms, Visit
+from crowdsift.inference.sheet import Sheet
+from crowdsift.inference.vocabulary import SKIP
+
+MIN_CHECKED = 10
+SURE = 0.9
+SPAM_ODDS = float(np.log(1 / 9))
+RELIABLE_SKILL = 0.4
+
+# An informative worker knows the answer with one of these probabilities, and else guesses.
+_KNOWS = (0.25, 0.5, 0.8)
+# Prior odds against an informative worker, for spam at each half-life of the record.
+_SPAM_SINCE = np.array([0.002, 0.002, np.exp(SPAM_ODDS)])
+_WEAK_TO_SPAM = 0.5  # uninformative workers who try, for each who does not
+_UNTIMELY = 0.15  # the share of informative workers whose times show nothing
+_CONSTANT_SPAM = 0.3  # the share of spammers who always give one answer
+_SKIPPING_ODDS = 0.02
+_SKIP_HABIT = 4.0  # how closely an honest worker's skip rate follows the others', in answers
+_LARGE = 50.0
+
+
+def _totals(rows: Rows) -> Terms:
+    column = rows["column"].astype(float)
+    answered = column != SKIP
+    return {
+        "answers": answered,
+        "skips": ~answered,
+        "columns": column * answered,
+        "squares": column * column * answered,
+        "peer_skips": rows["peer_skips"],
+        "surprise": -np.log(rows["chance"]) * rows["checked"],
+        "all_checked": rows["checked"],
+    }
+
+
+def _agreement(rows: Rows) -> Terms:
+    checked = rows["checked"]
+    # Whatever a worker does without looking at the task, this ratio has a mean of 1.
+    gain = (rows["backing"] / rows["chance"] - 1) * checked
+    fits = {f"knows_{knows}": np.log1p(knows * gain) for knows in _KNOWS}
+    return {
+        "checked": checked,
+        "right": rows["right"] * checked,
+        "chance": rows["chance"] * checked,
+    } | fits
+
+
+TOTALS, AGREEMENT = Sums(_totals, fades=False), Sums(_agreement, fades=True)
+FAMILIES = [TOTALS, AGREEMENT]
+
+
+def observe(sheet: Sheet, visit: Visit, belief: Belief) -> None:
+    """Add the window's answers to its workers' records."""
+    peer_skips = arrays.constant(0, len(sheet.item), np.float32)
+    if not isinstance(sheet.answered, slice):
+        rows = np.bincount(sheet.item)
+        rate = arrays.ratio(rows - sheet.ballots.per_item - 1.0, rows - 1.0, 0.5)
+        peer_skips = rate.astype(np.float32).take(sheet.item) * (sheet.column == SKIP)
+    columns = {
+        "checked": sheet.per_row(sheet.ballots.checked.take(sheet.ballots.item)),
+        "chance": sheet.per_row(belief.chance, 1),
+    }
+    visit.add(TOTALS, **columns, column=sheet.column, peer_skips=peer_skips)
+    right, backing = sheet.per_row(belief.right), sheet.per_row(belief.backing)
+    visit.add(AGREEMENT, **columns, right=right, backing=backing)
+
+
+def start_from_earlier(visit: Visit, classes: int) -> None:
+    """Credit the workers known from an earlier run with answers and times like those."""
+    if (earlier := visit.earlier) is None:
+        return
+    count, skill = earlier.answers, earlier.skill(classes)
+    hit = skill + (1 - skill) / classes
+    terms = {"checked": count, "right": count * earlier.accuracy}
+    terms["chance"] = count * ((earlier.accuracy - skill) / (1 - skill).clip(1e-3)).clip(0, 1)
+    for knows in _KNOWS:
+        fit = hit * np.log1p(knows * (classes - 1)) + (1 - hit) * np.log1p(-knows)
+        terms[f"knows_{knows}"] = count * fit
+    timed = earlier.timed_answers
+    terms |= {"robust_n": timed, "robust_xx": 0.7 * timed, "robust_yy": 0.1 * timed}
+    terms["robust_xy"] = earlier.timing_score * np.sqrt(0.07) * timed
+    visit.credit(earlier.places, terms)
+
+
+@stored
+@dataclass
+class Effort:
+    """How strongly the times of this project's informative workers follow difficulty."""
+
+    # Over workers, each with a weight w: the sums of w, w z, w z² and w var(z).
+    sums: np.ndarray = field(default_factory=lambda: np.zeros(4))
+
+    def learn(self, visit: Visit, informative: np.ndarray) -> None:
+        z, variance = (values[:, -1] for values in _fisher(visit))
+        weights = informative / (variance + 0.02)
+        usable = np.isfinite(variance)
+        z, variance, weights = z[usable], variance[usable], weights[usable]
+        new = np.array([weights.sum(), *((weights * x).sum() for x in (z, z * z, variance))])
+        self.sums = self.sums * min(1, 1000 / (self.sums[0] + 1)) + new
+
+    def provisional(self, visit: Visit) -> np.ndarray:
+        """The evidence before the window's answers have shown who is informative."""
+        everybody = Effort(self.sums)
+        everybody.learn(visit, np.ones(len(visit.slots)))
+        return everybody.evidence(visit)
+
+    def evidence(self, visit: Visit) -> np.ndarray:
+        """[worker, half-life]: log odds of the worker's times with effort, against without."""
+        z, noise = _fisher(visit)
+        usable = np.isfinite(noise)
+        if self.sums[0] < 50:
+            return np.zeros(z.shape)
+        mean, square, usual_noise = self.sums[1:] / self.sums[0]
+        if mean < 0.1:
+            return np.zeros(z.shape)
+        noise = np.where(usable, noise, 1)
+        spread = max(square - mean**2 - usual_noise, 0.08**2) + noise
+        # Times that run against the crowd's are no further from effort than unrelated ones.
+        z = z.clip(0)
+        evidence = z**2 / noise - (z - mean) ** 2 / spread - np.log(spread / noise)
+        return np.where(usable, evidence / 2, 0).clip(-_LARGE, _LARGE)
+
+
+def _fisher(visit: Visit) -> tuple[np.ndarray, np.ndarray]:
+    """The timing score as a normal variable, and its variance: infinite where there is none."""
+    r, n = timing.correlation(visit, "robust")
+    known = ~np.isnan(r)
+    variance = np.where(known, 1 / (n - 3).clip(1), np.inf)
+    return np.arctanh(np.where(known, r, 0).clip(-0.99, 0.99)), variance
+
+
+def against_informative(effort: np.ndarray) -> np.ndarray:
+    """How much the times raise the log odds of a spammer against an informative worker."""
+    return -np.log(_UNTIMELY + (1 - _UNTIMELY) * np.exp(effort))
+
+
+def lapsed(visit: Visit) -> np.ndarray:
+    """The chance that a worker's answers have lately stopped carrying information."""
+    if visit["checked"].shape[1] == 1:
+        return np.zeros(len(visit.slots))
+    odds = np.exp(_no_information(visit)) * _SPAM_SINCE
+    return odds[:, :-1].sum(axis=1) / (1 + odds.sum(axis=1))
+
+
+def _no_information(visit: Visit) -> np.ndarray:
+    """[worker, half-life]: log odds of the answers if those within it are uninformative."""
+    fits = np.array([visit[f"knows_{knows}"] for knows in _KNOWS])
+    whole = fits[:, :, -1:]
+    odds = np.logaddexp.reduce(whole - fits) - np.logaddexp.reduce(whole)
+    return odds.clip(-_LARGE, _LARGE)
+
+
+_REASONS = {
+    "unchecked": ("unknown", "No answer could be checked against gold or another worker's."),
+    "few": ("unknown", "Too few answers could be checked to judge this worker."),
+    "reliable": ("reliable", "{} of the checked answers agree with gold or the best decision."),
+    "weak": ("low_skill", "The answers follow the task, but only {} appear to be right."),
+    "inverted": ("low_skill", "The answers follow the task but run against it: {} appear right."),
+    "tries": (
+        "low_skill",
+        "The answers tell little about the task ({} appear right), but the times show effort.",
+    ),
+    "unjudged": (
+        "low_skill",
+        "The answers tell little about the task ({} appear right); effort could not be judged.",
+    ),
+    "idle": (
+        "spammer",
+        "The answers are unrelated to the task ({} appear right), and the times do not follow"
+        " how hard each task is.",
+    ),
+    "lapsed": (
+        "spammer",
+        "Recent answers are unrelated to the task, and recent times do not follow how hard each"
+        " task is.",
+    ),
+    "faded": ("low_skill", "Recent answers tell little about the task, unlike earlier ones."),
+    "constant": ("spammer", "Every answer is the same, also where the right answer is another."),
+    "skipper": ("spammer", "Every task was skipped, including those that others answered."),
+}
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    columns: dict[str, object]  # of the workers output
+    uninformative: np.ndarray  # the probability, with or without effort
+    skipping: np.ndarray  # the probability of skipping everything on purpose
+    is_spammer: np.ndarray
+
+
+def judge(visit: Visit, belief: Belief, effort_model: Effort) -> Verdicts:
+    answers, skips = np.rint(visit.latest("answers")), np.rint(visit.latest("skips"))
+    checked = visit.latest("checked")
+    enough = checked > MIN_CHECKED - 0.5
+    accuracy = arrays.ratio(visit.latest("right"), checked * (checked > 0.01)).clip(0, 1)
+    chance = arrays.ratio(visit.latest("chance"), checked, 0)
+    above_chance = arrays.ratio(accuracy - chance, (1 - chance) * (chance < 0.999), 0)
+    skill = np.where(np.isnan(belief.skill), above_chance, belief.skill)
+
+    blind = _no_information(visit) + np.zeros(len(_SPAM_SINCE))
+    # The table also sees information that is not agreement, such as opposite answers.
+    patterned = enough & (belief.spam_evidence < blind[:, -1])
+    blind[:, -1] = np.where(patterned, belief.spam_evidence.clip(-_LARGE), blind[:, -1])
+    blind[patterned & (skill < 0), :-1] = -_LARGE
+    blind = np.exp(blind) * _SPAM_SINCE
+    effort_model.learn(visit, enough / (1 + blind.sum(axis=1)))
+    effort = effort_model.evidence(visit)
+    spam = blind * np.exp(against_informative(effort))
+    weak = spam * _WEAK_TO_SPAM * np.exp(effort)
+    constant = (answers > 1) & (
+        answers * visit.latest("squares") - visit.latest("columns") ** 2 < 0.5
+    )
+    # Somebody who tries and fails still gives the other classes now and then.
+    weak[:, -1] *= np.where(constant, np.exp(-visit.latest("surprise")) / _CONSTANT_SPAM, 1).clip(
+        0, 1
+    )
+    total = 1 + spam.sum(axis=1) + weak.sum(axis=1)
+    spam_probability = spam.sum(axis=1) / total
+    uninformative = 1 - 1 / total
+    recent = (spam + weak)[:, :-1].sum(axis=1) > (spam + weak)[:, -1]
+    skipping = _skipping(answers, skips, visit.latest("peer_skips"))
+    spam_probability = np.where(answers == 0, skipping, spam_probability)
+
+    convicted = enough & (spam_probability >= SURE)
+    doubted = enough & (uninformative >= SURE)
+    # Near the line between reliable and weak, wait for more answers.
+    margin = np.where(checked < 3 * MIN_CHECKED, 0.15, 0)
+    cases = {
+        "skipper": (skipping >= SURE) & (skips >= MIN_CHECKED),
+        "unchecked": checked < 0.01,
+        "constant": convicted & constant,
+        "lapsed": convicted & recent,
+        "idle": convicted,
+        "faded": doubted & recent,
+        "tries": doubted & (effort[:, -1] > 1),
+        "unjudged": doubted,
+        "reliable": enough & (uninformative < 1 - SURE) & (skill >= RELIABLE_SKILL + margin),
+        "inverted": enough & (uninformative < 0.5) & (skill < 0),
+        "weak": enough & (uninformative < 0.5) & (skill < RELIABLE_SKILL - margin),
+        "few": np.ones(len(answers), bool),
+    }
+    case = np.argmax(list(cases.values()), axis=0)
+    verdict, reason = _wording([_REASONS[name] for name in cases], case, accuracy)
+    pearson, timed = timing.correlation(visit, "raw")
+    fallback = np.where(enough & np.isnan(belief.spam_evidence), skill.clip(-1, 1) ** 2, np.nan)
+    columns = {
+        "worker": visit.names,
+        "answers": answers.astype(np.int64),
+        "skips": skips.astype(np.int64),
+        "accuracy": accuracy.round(4),
+        "raykar_yu": np.where(np.isnan(belief.raykar_yu), fallback, belief.raykar_yu).round(4),
+        "timing_pearson": pearson[:, -1].round(6),
+        "timing_score": timing.correlation(visit, "robust")[0][:, -1].round(4),
+        "timed_answers": np.rint(timed[:, -1]).astype(np.int64),
+        "spam_probability": spam_probability.clip(1e-4, 1 - 1e-4).round(4),
+        "verdict": verdict,
+        "reason": reason,
+    }
+    is_spammer = cases["skipper"] | convicted
+    return Verdicts(columns, np.where(answers > 0, uninformative, 0), skipping, is_spammer)
+
+
+def _skipping(answers: np.ndarray, skips: np.ndarray, peer_skips: np.ndarray) -> np.ndarray:
+    """Honest workers skip much as others do on the same tasks, with habits of their own."""
+    probability = np.zeros(len(answers))
+    only = np.flatnonzero((answers == 0) & (skips > 0))
+    count = skips[only]
+    rate = _SKIP_HABIT * (peer_skips[only] + 0.5) / (count + 1)
+    honest = gammaln(rate + count) - gammaln(rate)
+    honest -= gammaln(_SKIP_HABIT + count) - gammaln(_SKIP_HABIT)
+    probability[only] = _SKIPPING_ODDS / (_SKIPPING_ODDS + np.exp(honest))
+    return probability
+
+
+def _wording(
+    reasons: list[tuple[str, str]], case: np.ndarray, accuracy: np.ndarray
+) -> tuple[pl.Series, pl.Series]:
+    percent = np.rint(100 * np.nan_to_num(accuracy)).astype(np.int64)
+    used, places = arrays.renumber(case * 101 + percent, 101 * len(reasons))
+    sentences = [reasons[key // 101][1].format(f"{key % 101}%") for key in used.tolist()]
+    verdicts = pl.Series([verdict for verdict, _ in reasons])
+    return pick(verdicts, case), pick(pl.Series(sentences, dtype=pl.String), places)
