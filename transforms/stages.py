@@ -1,0 +1,70 @@
+"""The two stages as Beam sees them: a state for each key, fed bytes and told to close windows."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import apache_beam as beam
+import numpy as np
+
+from crowdsift.inference.events import END
+from crowdsift.inference.grouping import Grouped, Grouper
+from crowdsift.inference.model import Model
+from crowdsift.inference.packing import pack, unpack
+from crowdsift.inference.results import Results
+from crowdsift.inference.settings import Settings
+from crowdsift.transforms.parsing import RESULTS
+
+# Far below Dataflow's limit of 80 MB an element, also with long ids.
+ELEMENT_ROWS = 100_000
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    settings: Settings
+
+    def start(self, key: str) -> Any:
+        raise NotImplementedError
+
+    def windows(self, item: Any) -> list[int]:
+        """The windows that an unpacked element belongs to."""
+        raise NotImplementedError
+
+    def next_silence(self, state: Any) -> int | None:
+        return None
+
+    def outputs(self, project: str, parts: Iterable[Grouped | Results]) -> Iterator[Any]:
+        for part in parts:
+            for piece in part.pieces(ELEMENT_ROWS):
+                if isinstance(piece, Grouped):
+                    yield project, pack(piece)
+                else:
+                    yield beam.pvalue.TaggedOutput(RESULTS, pack(piece))
+
+    def run_whole(self, element: tuple[str, Iterable[bytes]]) -> Iterator[Any]:
+        """All of a key's bounded input at once."""
+        key, items = element
+        state = self.start(key)
+        for item in items:
+            state.add(unpack(item))
+        return self.outputs(state.project, state.close(END, self.settings))
+
+
+class Grouping(Stage):
+    def start(self, key: str) -> Grouper:
+        return Grouper(key.partition(":")[2])
+
+    def windows(self, item: Any) -> list[int]:
+        return np.unique(item["window"]).tolist()
+
+
+class Modelling(Stage):
+    def start(self, key: str) -> Model:
+        return Model(key)
+
+    def windows(self, item: Any) -> list[int]:
+        return [item.window]
+
+    def next_silence(self, state: Any) -> int | None:
+        return state.docket.next_silence(self.settings)
