@@ -1,0 +1,1 @@
+"""Live sources for a run on one machine."""

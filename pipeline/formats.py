@@ -1,0 +1,122 @@
+"""Tables as CSV, JSON Lines, Avro and Parquet."""
+
+import io
+from pathlib import Path
+from typing import IO, Any
+
+import polars as pl
+
+from crowdsift.schemas.views import avro_schema
+
+FORMATS = ("csv", "jsonl", "avro", "parquet")
+TIME_FORMAT = "%Y-%m-%dT%H:%M:%S%.fZ"
+
+# A spreadsheet runs a cell that starts with one of =+-@. A sign or @ before plain letters and
+# digits can do nothing, and stays exact so that joins work. Leading apostrophes are escaped too,
+# which makes the change reversible.
+_HARMLESS = r"^'*[-+@][\w.-]*$"
+_RISKY = r"^'*[=+\-@\t\r]"
+# The same marker between blocks in every file lets us append without reading the file.
+_AVRO_MARKER = b"crowdsift.v1.avr"
+
+
+def spreadsheet_safe(frame: pl.DataFrame) -> pl.DataFrame:
+    """Put an apostrophe before each text that a spreadsheet would take for a formula."""
+    changes = [
+        pl.when(_is_formula(pl.col(name))).then("'" + pl.col(name)).otherwise(name).alias(name)
+        for name in _columns_starting_with(frame, r"^['=+\-@\t\r]")
+    ]
+    return frame.with_columns(changes) if changes else frame
+
+
+def undo_spreadsheet_safe(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame.with_columns(
+        pl.when(_is_formula(pl.col(name)))
+        .then(pl.col(name).str.strip_prefix("'"))
+        .otherwise(name)
+        .alias(name)
+        for name in _columns_starting_with(frame, "^'")
+    )
+
+
+def write_table(
+    frame: pl.DataFrame,
+    target: str | Path | IO[bytes],
+    file_format: str,
+    schema_name: str | None = None,
+    header: bool = True,
+) -> None:
+    """Avro needs the name of the rows' schema. Without `header`, it appends to an open file."""
+    if isinstance(target, str | Path):
+        with open(target, "wb") as file:
+            return write_table(frame, file, file_format, schema_name, header)
+    if file_format in ("csv", "tsv"):
+        spreadsheet_safe(_flat(frame)).write_csv(
+            target,
+            include_header=header,
+            separator="," if file_format == "csv" else "\t",
+            datetime_format=TIME_FORMAT,
+            float_scientific=False,
+        )
+    elif file_format == "jsonl":
+        frame.write_ndjson(target)
+    elif file_format == "parquet":
+        frame.write_parquet(target)
+    else:
+        assert schema_name is not None
+        _write_avro(frame, target, schema_name, header)
+
+
+def read_rows(data: bytes, file_format: str, schema: pl.Schema) -> pl.DataFrame:
+    """Rows that `write_table` wrote as CSV, JSON Lines or Avro, less any unfinished last one."""
+    if file_format == "avro":
+        return pl.DataFrame(_whole_avro_records(data), schema=schema)
+    end = data.rfind(b"\n") + 1
+    if file_format == "jsonl":
+        return pl.read_ndjson(data[:end], schema=schema) if end else pl.DataFrame(schema=schema)
+    while data.count(b'"', 0, end) % 2:
+        end = data.rfind(b"\n", 0, end - 1) + 1
+    nested = {name: dtype for name, dtype in schema.items() if dtype.is_nested()}
+    frame = pl.read_csv(data[:end], schema=dict(schema) | dict.fromkeys(nested, pl.String))
+    decoded = (pl.col(name).str.json_decode(dtype) for name, dtype in nested.items())
+    return undo_spreadsheet_safe(frame).with_columns(decoded)
+
+
+def _is_formula(text: pl.Expr) -> pl.Expr:
+    return text.str.contains(_RISKY) & ~text.str.contains(_HARMLESS)
+
+
+def _columns_starting_with(frame: pl.DataFrame, pattern: str) -> list[str]:
+    found = frame.select(pl.col(pl.String).str.contains(pattern).any())
+    return [column.name for column in found if column[0]]
+
+
+def _flat(frame: pl.DataFrame) -> pl.DataFrame:
+    """A CSV cell holds a list as JSON."""
+    return frame.with_columns(
+        pl.lit(None, pl.String).alias(column.name)
+        if column.null_count() == len(column)
+        else pl.when(pl.col(column.name).is_not_null())
+        .then(pl.struct(v=column.name).struct.json_encode().str.slice(5).str.strip_suffix("}"))
+        .alias(column.name)
+        for column in frame
+        if column.dtype.is_nested()
+    )
+
+
+def _write_avro(frame: pl.DataFrame, target: IO[bytes], schema_name: str, header: bool) -> None:
+    import fastavro
+
+    buffer = io.BytesIO()
+    writer = fastavro.write.Writer(buffer, avro_schema(schema_name), sync_marker=_AVRO_MARKER)
+    start = 0 if header else buffer.tell()
+    for row in frame.with_columns(pl.col(pl.Datetime).dt.epoch("us")).iter_rows(named=True):
+        writer.write(row)
+    writer.flush()
+    target.write(buffer.getbuffer()[start:])
+
+
+def _whole_avro_records(data: bytes) -> list[Any]:
+    import fastavro
+
+    return list(fastavro.reader(io.BytesIO(data[: data.rfind(_AVRO_MARKER) + len(_AVRO_MARKER)])))

@@ -1,0 +1,139 @@
+"""A local run on live feeds, which the same command resumes after a stop or a crash."""
+
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import asdict
+from threading import Event
+
+from crowdsift.inference.engine import Outcome, Step
+from crowdsift.inference.events import END
+from crowdsift.pipeline import connections
+from crowdsift.pipeline.checkpoint import Checkpoint
+from crowdsift.pipeline.console import Console
+from crowdsift.pipeline.feeds.clock import Clock
+from crowdsift.pipeline.feeds.protocol import Feed, Polled
+from crowdsift.pipeline.files_sink import FilesSink
+from crowdsift.pipeline.folder import Folder
+from crowdsift.pipeline.job import Job
+from crowdsift.schemas.checking import Checked
+from crowdsift.schemas.views import OUTPUTS
+
+_POLL_S = 0.04
+_STORE_EVERY_S = 1.0  # so that brokers hear back, however long a window is
+_STORE_ROWS = 500_000
+_IDLE_TICK_S = 30.0  # with nothing to decide, windows close only to notice silent tasks
+
+
+def run_live(job: Job, folder: Folder, console: Console) -> None:
+    interrupted = Event()
+
+    def interrupt(number: int, _: object) -> None:
+        """The first signal ends the run after the open windows; a second one ends it at once."""
+        interrupted.set()
+        signal.signal(number, signal.SIG_DFL)
+
+    with ExitStack() as cleanup:
+        for name in (signal.SIGINT, signal.SIGTERM):
+            cleanup.callback(signal.signal, name, signal.signal(name, interrupt))
+        run = _LiveRun(job, folder, console, cleanup)
+        from crowdsift.pipeline.direct import run_pipeline
+
+        run_pipeline(job, run.steps(interrupted), run.deliver)
+        folder.record(finished=run.ended)
+
+
+class _LiveRun:
+    def __init__(self, job: Job, folder: Folder, console: Console, cleanup: ExitStack) -> None:
+        self._job, self._console = job, console
+        self.ended = False
+        self._feeds: list[Feed] = connections.feeds(job, folder.private, console.note)
+        self._sinks = connections.sinks(job)
+        for sink in self._sinks:
+            cleanup.callback(sink.close)
+        if not folder.resumes:
+            folder.clear()
+        self._checkpoint = Checkpoint(folder.private / "checkpoint.db", must_exist=folder.resumes)
+        cleanup.callback(self._checkpoint.close)
+        facts = self._checkpoint.facts
+        sources = facts.get("sources", {"clock": {"window": job.settings.window}, "feeds": {}})
+        self._clock, self._position = Clock(**sources["clock"]), sources.get("position", 0)
+        for feed in self._feeds:
+            feed.open(sources["feeds"].get(feed.name))
+            cleanup.callback(feed.close)
+        folder.record(finished=False)
+        self._files = FilesSink(folder.path, job.output_format, facts.get("sizes", {}))
+        cleanup.callback(self._files.save_timings)
+        if self._position:
+            console.note(f"resuming after {self._position:,} answers")
+
+    def steps(self, interrupted: Event) -> Iterator[Step]:
+        yield from self._checkpoint.replay()
+        self._console.doing("following")
+        clock, step = self._clock, Step()
+        stored_at = polled_at = time.monotonic()
+        stored_position, decided, was_behind = self._position, clock.closed, True
+        while True:
+            stopping = interrupted.is_set()
+            polls = [feed.poll() for feed in self._feeds]
+            now, moment = time.time_ns() // 1000, time.monotonic()
+            behind = [polled for polled in polls if polled.behind]
+            # The feed's time stands still while a backlog is read.
+            if not behind and not was_behind:
+                clock.run_on(round(1e6 * (moment - polled_at)), now)
+            polled_at, was_behind = moment, bool(behind)
+            for source, checked in (batch for polled in polls for batch in polled.batches):
+                self._admit(step, source, checked, now)
+            closed = clock.close_windows(now, self._hold(behind))
+            self.ended = all(polled.ended for polled in polls)
+            if self.ended:
+                step.closes = END
+            elif stopping:
+                step.closes = clock.closed = max(clock.closed, clock.last_due)
+            elif closed and (decided < clock.last_due or moment > stored_at + _IDLE_TICK_S):
+                step.closes = decided = clock.closed
+
+            waited = moment > stored_at + _STORE_EVERY_S and (step.answers or step.rejected)
+            if step.closes is not None or waited or self._position > stored_position + _STORE_ROWS:
+                self._store(step)
+                yield step
+                step, stored_at, stored_position = Step(), moment, self._position
+            if self.ended or stopping:
+                return
+            if not behind:
+                time.sleep(max(0, _POLL_S - (time.monotonic() - moment)))
+
+    def deliver(self, outcome: Outcome) -> None:
+        if outcome.snapshot is not None:
+            self._checkpoint.store_snapshot(outcome.number, outcome.snapshot)
+        elif outcome.results.tables:
+            results = outcome.results
+            self._files.write(results)
+            for sink in self._sinks:
+                for name in OUTPUTS.keys() & results.tables.keys():
+                    sink.write(name, results[name])
+                sink.flush()
+            self._checkpoint.mark_delivered(outcome.number, self._files.sizes())
+            self._console.count(
+                decisions=len(results["decisions"]), rejected=len(results["rejected"])
+            )
+
+    def _admit(self, step: Step, source: str, checked: Checked, now: int) -> None:
+        answers = (
+            self._clock.admit(checked.answers, now) if len(checked.answers) else checked.answers
+        )
+        step.add(Checked(answers, checked.rejected), source, self._job.settings, self._position)
+        self._position += len(answers)
+        self._console.count(answers=len(answers))
+
+    @staticmethod
+    def _hold(behind: list[Polled]) -> int | None:
+        return min((polled.hold for polled in behind if polled.hold is not None), default=None)
+
+    def _store(self, step: Step) -> None:
+        positions = {feed.name: feed.position() for feed in self._feeds}
+        sources = {"clock": asdict(self._clock), "position": self._position, "feeds": positions}
+        self._checkpoint.store(step, sources)
+        for feed in self._feeds:
+            feed.acknowledge()
