@@ -116,7 +116,8 @@ def _is_small(weights: np.ndarray, voters: _Voters) -> bool:
 
 def _exact_chance(signed: np.ndarray, voters: _Voters) -> float:
     steps = np.rint(signed * _EXACT_SCALE).astype(np.int64)
-    sums, chances = np.zeros(1, np.int64), np.ones(1)
+    sums: np.ndarray = np.zeros(1, np.int64)
+    chances: np.ndarray = np.ones(1)
     for count, step_chances in voters:
         possible = step_chances > 0
         for _ in range(count):

@@ -45,14 +45,17 @@ class Correlations:
         return float(np.nanmean(self.r)) if self.pairs else None
 
 
-def select_times(timings: pl.DataFrame, selection: str = "all", tasks: int = 5) -> pl.DataFrame:
+def select_times(
+    timings: pl.DataFrame, selection: str = "all", tasks: int | None = None
+) -> pl.DataFrame:
     """Each worker's seconds on each selected item, a task or a class: worker, item, seconds.
 
-    `difficulty` and `variance` take so many `tasks` from each end of their ranking.
+    `difficulty` and `variance` take so many `tasks` from each end of their ranking. The paper
+    took 5 of 70, and the default is that share, or 5 if that is more.
     """
     if selection not in SELECTIONS:
         raise InputError(f"selection must be one of {', '.join(SELECTIONS)}, not {selection!r}")
-    if tasks < 1:
+    if tasks is not None and tasks < 1:
         raise InputError(f"select at least 1 task from each end, not {tasks}")
     timings = timings.filter(pl.col("seconds") > 0, pl.col("label").is_not_null())
     measure = {
@@ -62,6 +65,7 @@ def select_times(timings: pl.DataFrame, selection: str = "all", tasks: int = 5) 
     if measure is not None:
         ranked = timings.group_by("task").agg(pl.len(), measure=measure).drop_nulls()
         ranked = ranked.filter(pl.col("len") >= MIN_SHARED)
+        tasks = tasks or max(5, ranked.height * 5 // 70)
         # Many tasks tie at full agreement. Those with the most workers give the most pairs.
         ends = [
             ranked.top_k(tasks, by=["measure", "len", "task"], reverse=[lowest, False, True])
@@ -77,7 +81,7 @@ def correlate_workers(
     workers: pl.DataFrame,
     selection: str = "all",
     *,
-    tasks: int = 5,
+    tasks: int | None = None,
     max_workers: int = 200,
     log: bool = False,
 ) -> Correlations:
@@ -103,14 +107,13 @@ def correlate_workers(
     cells = times.join(chosen, on="worker").select(
         "row", column=pl.col("item").rank("dense") - 1, value=value - value.median().over("row")
     )
-    r, shared = _pairwise_pearson(*(column.to_numpy() for column in cells), chosen.height)
+    r, shared = _pairwise_pearson(cells, chosen.height)
     return Correlations(chosen["worker"].to_list(), r, shared, times["item"].n_unique())
 
 
-def _pairwise_pearson(
-    rows: np.ndarray, columns: np.ndarray, values: np.ndarray, size: int
-) -> tuple[np.ndarray, np.ndarray]:
+def _pairwise_pearson(cells: pl.DataFrame, size: int) -> tuple[np.ndarray, np.ndarray]:
     """The correlation of each pair of rows over the columns that both fill, and their number."""
+    rows, columns, values = (column.to_numpy() for column in cells)
     shape = (size, int(columns.max(initial=0)) + 1)
     present, x, squared = (sparse.csr_array((values**k, (rows, columns)), shape) for k in range(3))
     shared, sums, squares = ((part @ present.T).toarray() for part in (present, x, squared))
