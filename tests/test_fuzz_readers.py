@@ -146,6 +146,12 @@ def avro_file():
     return file.getvalue()
 
 
+def parquet_file():
+    file = io.BytesIO()
+    pl.DataFrame(RECORDS * 20).write_parquet(file, compression="uncompressed")
+    return file.getvalue()
+
+
 TASK = {"id": 1, "data": {}, "annotations": [annotation(1, 2, {"pet": "cat"})]}
 TIMES = {"started_at": "2024-01-01T00:00:00Z", "finished_at": "2024-01-01T00:00:09Z"}
 SAMPLES = {
@@ -164,6 +170,7 @@ SAMPLES = {
     "prodigy": '{"_task_hash": 1, "answer": "accept", "accept": ["x"]}\n' * 2,
     "sagemaker": '{"answers": [{"workerId": "w", "answerContent": {"a": {"label": "x"}}}]}',
     "avro": avro_file(),
+    "parquet": parquet_file(),
 }
 
 
@@ -180,6 +187,18 @@ def test_a_damaged_file_gives_sound_answers_or_a_message(tmp_path, kind, changes
         assert str(error).startswith(str(tmp_path))
     else:
         assert all((row["task"] and row["worker"]) or row["deleted"] for row in answers.to_dicts())
+
+
+def test_a_damaged_parquet_footer_never_takes_the_process_down(tmp_path, capfd):
+    content, refused = SAMPLES["parquet"], 0
+    footer_bytes = int.from_bytes(content[-8:-4], "little")
+    for place in range(len(content) - 8 - footer_bytes, len(content) - 8, 3):
+        try:
+            read_text(tmp_path, damage(content, [(place, 1, b"\x7f")]), "input")
+        except InputError:
+            refused += 1
+    assert refused
+    assert capfd.readouterr().err == ""
 
 
 @fuzz

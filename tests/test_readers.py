@@ -15,7 +15,6 @@ from crowdsift.pipeline.readers import (
     ReadOptions,
     expand_inputs,
     files,
-    line_decoder,
     read_answers,
     read_table,
 )
@@ -111,6 +110,8 @@ def test_parquet_plain_and_zipped(tmp_path):
     pl.DataFrame(RECORDS).write_parquet(tmp_path / "a")
     assert_clean(read_file(tmp_path / "a"))
     assert_clean(read_text(tmp_path, gzip.compress((tmp_path / "a").read_bytes()), "a.gz"))
+    pl.DataFrame(RECORDS).clear().write_parquet(tmp_path / "a")
+    assert "no rows" in read_file(tmp_path / "a")[2]
 
 
 def write_workbook(path, **sheets):
@@ -132,6 +133,15 @@ def test_excel_finds_its_sheet_and_header(tmp_path):
     with pytest.raises(InputError, match=r"'one', 'two'.*--sheet"):
         read_file(tmp_path / "b.xlsx")
     assert_clean(read_file(tmp_path / "b.xlsx", sheet="two"))
+
+
+def test_a_stray_cell_in_a_far_corner_is_refused_before_it_takes_all_memory(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row("A1", FIELDS)
+        sheet.write("XFD1048576", "x")
+    with pytest.raises(InputError, match="reaches cell XFD1048576"):
+        read_file(tmp_path / "a.xlsx")
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
@@ -281,53 +291,6 @@ def test_a_bad_row_makes_a_side_table_unusable(tmp_path):
     (tmp_path / "gold.csv").write_text("task,label\n1,a\n2\n")
     with pytest.raises(InputError, match=r"gold\.csv: line 3: the row has 1 cells"):
         read_table(str(tmp_path / "gold.csv"))
-
-
-@pytest.mark.parametrize(
-    ("name", "text", "encoding", "lines"),
-    [
-        ("a.csv", '\ufeffTitle\ntask,worker,label\n1,w,"é\nb"\nbad\n2,w,\n', "utf-8", [3, 5, 6]),
-        ("a.csv", 'é\ntask;worker;label\n1;w;"é\nb"\nbad\n2;w;\n', "cp1252", [3, 5, 6]),
-        (
-            "a",
-            '{"task":1,"worker":2,"label":"é\\nb"}\n{\n{"task":2,"worker":2}\n',
-            "utf-8",
-            [1, 2, 3],
-        ),
-    ],
-)
-def test_a_followed_file_waits_for_the_rest_of_each_record(name, text, encoding, lines):
-    content, decoder, chunks = text.encode(encoding), None, []
-    for size in range(len(content) + 1):
-        if decoder is None:
-            if (
-                decoder := line_decoder(name, content[:size], ReadOptions(encoding=encoding))
-            ) is None:
-                continue
-            offset, line = decoder.start, decoder.first_line
-        if whole := decoder.complete(content[offset:size]):
-            chunks.append(decoder.decode(content[offset : offset + whole], line))
-            line += content.count(b"\n", offset, offset + whole)
-            offset += whole
-    answers = [row for chunk in chunks for row in chunk.answers.select("label", "line").rows()]
-    assert answers == [("é\nb", lines[0]), (None, lines[2])]
-    assert [line for chunk in chunks for line in chunk.rejected["line"]] == [lines[1]]
-
-
-def test_a_stray_quote_does_not_stall_a_followed_file():
-    block = b'1,w,"x\n2,w,x\n3,w,x\n'
-    decoder = line_decoder("a.csv", b"task,worker,label\n")
-    assert decoder.complete(block) == len(block)
-    assert decoder.decode(block, 2).answers["line"].to_list() == [3, 4]
-
-
-@pytest.mark.parametrize(
-    ("head", "message"),
-    [(b"PAR1", "not parquet"), (b"task,worker,grade\n1,2,3\n", "no 'label' column")],
-)
-def test_what_cannot_be_followed(head, message):
-    with pytest.raises(InputError, match=message):
-        line_decoder("feed", head)
 
 
 def test_command_line_options():

@@ -1,8 +1,13 @@
 """Tables in binary files: Parquet, Avro and Excel."""
 
+import fnmatch
+import gzip
 import io
+import re
+import zipfile
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
+from functools import reduce
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -17,6 +22,7 @@ from crowdsift.schemas.avro_columns import flat_fields, read_flat
 from crowdsift.schemas.checking import row_numbers
 from crowdsift.schemas.columns import list_names
 from crowdsift.schemas.errors import InputError
+from crowdsift.schemas.limits import MAX_SHEET_CELLS
 from crowdsift.schemas.values import value_text
 
 CHUNK_ROWS = 500_000
@@ -47,15 +53,22 @@ def _damage_refused(kind: str) -> Iterator[None]:
 
 
 def _open_parquet(stream: io.BufferedReader) -> Container:
-    is_local = isinstance(stream.raw, io.FileIO) and stream.seekable()
+    import pyarrow.parquet as parquet  # Polars' reader can abort the process on a damaged file.
+
+    can_jump = stream.seekable() and not isinstance(stream.raw, gzip.GzipFile)
+
+    def as_frame(batch: Any) -> pl.DataFrame:
+        batch.validate(full=True)
+        return pl.DataFrame(batch)
+
     with _damage_refused("Parquet"):
-        table = pl.scan_parquet(stream if is_local else stream.read())
-        sample = table.head(SAMPLE_ROWS).collect()
+        file = parquet.ParquetFile(stream if can_jump else io.BytesIO(stream.read()))
+        first = next(file.iter_batches(SAMPLE_ROWS), None)
+        sample = as_frame(file.read() if first is None else first)
 
     def frames(wanted: Collection[str]) -> Iterator[pl.DataFrame]:
         with _damage_refused("Parquet"):
-            columns = table.select(pl.nth([sample.get_column_index(name) for name in wanted]))
-            yield from columns.collect_batches(chunk_size=CHUNK_ROWS)
+            yield from map(as_frame, file.iter_batches(CHUNK_ROWS, columns=list(wanted)))
 
     return Container(sample, lambda wanted: _numbered(frames(wanted)))
 
@@ -108,6 +121,7 @@ def _open_workbook(content: bytes, recognise: Recogniser, sheet: str | None) -> 
     import fastexcel
 
     with _damage_refused("Excel"):
+        _check_sheet_sizes(content)
         workbook = fastexcel.read_excel(content)
         if sheet is not None and sheet not in workbook.sheet_names:
             raise InputError(f"no sheet {sheet!r}. Found: {list_names(workbook.sheet_names)}")
@@ -123,6 +137,23 @@ def _open_workbook(content: bytes, recognise: Recogniser, sheet: str | None) -> 
         raise InputError("the workbook is empty")
     table = tables[known[0]]
     return Container(table.cells.head(SAMPLE_ROWS), lambda wanted: iter([table]))
+
+
+def _check_sheet_sizes(content: bytes) -> None:
+    """A sheet is loaded as a full grid, so one stray cell in a far corner can take all memory."""
+    if not zipfile.is_zipfile(io.BytesIO(content)):
+        return
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        for name in fnmatch.filter(archive.namelist(), "xl/worksheets/*.xml"):
+            with archive.open(name) as sheet:
+                corner = re.search(rb'dimension ref="\w+:(([A-Z]+)(\d+))"', sheet.read(4096))
+            if corner:
+                width = reduce(lambda total, letter: 26 * total + letter - ord("@"), corner[2], 0)
+                if width * int(corner[3]) > MAX_SHEET_CELLS:
+                    raise InputError(
+                        f"a sheet reaches cell {corner[1].decode()}, which makes more than "
+                        f"{MAX_SHEET_CELLS:,} cells. Delete its unused rows or save it as CSV"
+                    )
 
 
 def _below_header(grid: pl.DataFrame, recognise: Recogniser) -> Rows | None:
