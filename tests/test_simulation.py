@@ -121,6 +121,15 @@ def test_standard_output_is_json_lines():
     assert len({json.loads(line)["worker"] for line in lines}) == 50
 
 
+def test_a_reader_may_leave_early():
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([COMMAND, "simulate", "--out", "-"], **pipes) as process:
+        process.stdout.readline()
+        process.stdout.close()
+        assert process.stderr.read() == b""
+    assert process.returncode == 0
+
+
 @pytest.mark.parametrize(
     ("options", "named"),
     [

@@ -1,6 +1,7 @@
 """Write a simulated crowd, at once or as a paced feed."""
 
 import io
+import signal
 import sys
 import time
 from contextlib import AbstractContextManager, nullcontext, suppress
@@ -37,11 +38,13 @@ def check_destination(path: str, rate: float | None) -> None:
 
 def save(table: pl.DataFrame, path: str, schema_name: str | None = None) -> None:
     extension = file_format(path)
-    with _open(path) as file:
-        if extension == "avro" and schema_name is None:
-            table.write_avro(file, name="Truth")
-        else:
-            write_table(table, file, extension, schema_name)
+    if path == "-":
+        for rows in table.iter_slices():
+            sys.stdout.buffer.write(_lines(rows, extension, header=False))
+    elif extension == "avro" and schema_name is None:
+        table.write_avro(path, name="Truth")
+    else:
+        write_table(table, path, extension, schema_name)
 
 
 def save_answers(answers: pl.DataFrame, path: str, minutes: float) -> None:
@@ -55,19 +58,25 @@ def save_answers(answers: pl.DataFrame, path: str, minutes: float) -> None:
 def feed(answers: pl.DataFrame, path: str, rate: float) -> None:
     """Write `rate` answers a second at the present time, in whole lines, until done or Ctrl-C."""
     extension = file_format(path)
+    # Polars adds a handler of its own, with which one Ctrl-C can be raised twice.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     start, sent = time.monotonic(), 0
     with _open(path) as file, suppress(KeyboardInterrupt):
         while sent < answers.height:
             due = min(int((time.monotonic() - start) * rate) + 1, answers.height)
             if due > sent:
                 rows = answers[sent:due].with_columns(time=datetime.now(UTC))
-                lines = io.BytesIO()
-                write_table(rows, lines, extension, header=sent == 0)
-                # One write, so that Ctrl-C cannot fall within a line.
-                file.write(lines.getvalue())
+                file.write(_lines(rows, extension, header=sent == 0))
                 file.flush()
                 sent = due
             time.sleep(_TICK_SECONDS)
+
+
+def _lines(rows: pl.DataFrame, extension: str, header: bool) -> bytes:
+    """Bytes for one write: Ctrl-C cannot split a line, and a closed pipe is a BrokenPipeError."""
+    buffer = io.BytesIO()
+    write_table(rows, buffer, extension, header=header)
+    return buffer.getvalue()
 
 
 def _open(path: str) -> AbstractContextManager[BinaryIO]:
