@@ -1,5 +1,7 @@
 import csv
 import json
+import signal
+import subprocess
 
 import polars as pl
 import pytest
@@ -7,7 +9,7 @@ import pytest
 from crowdsift.pipeline.report import write_report
 from crowdsift.pipeline.report.uploads import worker_rulings
 from crowdsift.schemas.errors import InputError
-from tests.support import DATA, crowdsift, needs_data
+from tests.support import COMMAND, DATA, crowdsift, needs_data, wait_until
 
 WORKERS = ["ANN", "BO", "CY", "SAME"]
 # Three workers agree on alternating labels, and one always says yes.
@@ -126,6 +128,22 @@ def test_tasks_that_need_answers_even_after_the_input_has_gone(tmp_path):
     assert listed(0.9) == ["skipped", "'=tied", "lone"]
     assert [row["task"] for row in rows(tmp_path / "out/actions/labels_to_use.csv")] == ["sure"]
     assert listed(0.1) == ["skipped", "'=tied"]
+
+
+def test_a_job_that_is_still_running(tmp_path):
+    (tmp_path / "feed.csv").write_text("task,worker,label\nt,a,x\nt,b,y\n")
+    decisions = tmp_path / "out/decisions.csv"
+    command = [COMMAND, "run", "feed.csv", "--follow", "--window", "1s", "--out", "out"]
+    with subprocess.Popen(command, cwd=tmp_path) as job:
+        try:
+            wait_until(lambda: decisions.exists() and rows(decisions))
+            page = write_report(tmp_path / "out").read_text(encoding="utf-8")
+        finally:
+            job.send_signal(signal.SIGINT)
+    assert "Unfinished run" in page
+    assert [row["task"] for row in rows(tmp_path / "out/actions/tasks_needing_answers.csv")] == [
+        "t"
+    ]
 
 
 def test_a_folder_without_a_run_is_refused(tmp_path):

@@ -7,6 +7,7 @@ import pytest
 
 from crowdsift.pipeline.report import sections, write_report
 from crowdsift.pipeline.simulation import lasting_crowd
+from crowdsift.schemas.views import OUTPUTS, empty_frame
 from tests.support import crowdsift
 
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
@@ -26,15 +27,16 @@ def browser():
 @pytest.fixture
 def show(browser):
     """Opens a report offline, and afterwards checks that it fetched nothing and logged no error."""
-    context = browser.new_context(offline=True, viewport={"width": 1280, "height": 800})
+    context = browser.new_context(offline=True)
     faults = []
 
-    def open_page(path):
+    def open_page(path, width=1280):
         def on_request(request):
             if request.url != path.as_uri() and not request.url.startswith(("data:", "blob:")):
                 faults.append(request.url)
 
         page = context.new_page()
+        page.set_viewport_size({"width": width, "height": 800})
         page.on("request", on_request)
         page.on("pageerror", faults.append)
         page.on("console", lambda message: message.type == "error" and faults.append(message.text))
@@ -164,10 +166,7 @@ def test_projects_stay_apart_and_markup_stays_text(run, show):
 
 
 def test_nothing_overflows_a_phone(run, show):
-    page = show(run / "report.html")
-    page.set_viewport_size({"width": 360, "height": 740})
-    page.reload()
-    page.wait_for_selector("body[aria-busy=false]")
+    page = show(run / "report.html", width=360)
     assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
@@ -178,9 +177,9 @@ def test_a_cut_table_says_so(run, show, tmp_path, monkeypatch):
 
 
 def test_an_empty_run(tmp_path, show):
-    (tmp_path / "in.csv").write_text("task,worker,label\n")
-    crowdsift("run", "in.csv", "--out", "out", cwd=tmp_path)
-    page = show(write_report(tmp_path / "out"))
+    for name, schema in OUTPUTS.items():
+        empty_frame(schema).write_parquet(tmp_path / f"{name}.parquet")
+    page = show(write_report(tmp_path))
     assert page.locator(".steps h3").all_text_contents() == ["No decisions yet"]
     assert page.locator(".content:visible").count() == 0
     assert page.locator(".empty:visible").count() == 6

@@ -94,7 +94,7 @@ def _worker_steps(results: Results, platform_files: Sequence[str]) -> Iterator[S
             [WORKERS_FILE, *platform_files],
         )
     elif platform_files:
-        detail = "No worker looks like a spammer, so these files reject nothing."
+        detail = "No worker in this project looks like a spammer. Check each file, then upload it."
         yield Step("reliable", "Approve the submitted work", detail, platform_files)
     if weak.height:
         yield Step(

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from crowdsift.inference.selections import SELECTIONS, correlate_workers
+from crowdsift.inference.selections import SELECTIONS, Correlations, correlate_workers
 from crowdsift.pipeline.report.advice import counted
 from crowdsift.pipeline.report.results import Results, least_certain_first, most_suspect_first
 
@@ -20,6 +20,9 @@ MAX_SCATTER_POINTS = 2000
 MAX_POINTS_PER_WORKER = 150
 MAX_HEAT_WORKERS = 80
 CONFIDENCE_BINS = 20
+
+# Below this many shared times, one pair's correlation is mostly noise.
+FEW_SHARED_TIMES = 10
 
 
 def section_data(results: Results, share: float) -> dict[str, Any]:
@@ -101,31 +104,38 @@ def _pairs(results: Results) -> list[dict[str, Any]]:
         )
         if not matrix.pairs:
             continue
-        verdicts = pl.DataFrame({"worker": matrix.workers}).join(
-            results.workers, on="worker", how="left", maintain_order="left"
-        )["verdict"]
-        spams = (verdicts == "spammer").fill_null(False).to_numpy()
-        note = (
-            f"{counted(len(matrix.workers), 'worker')} and {counted(matrix.pairs, 'pair')}, "
-            f"with a mean correlation of {matrix.mean:z.2f}."
+        verdicts = (
+            pl.DataFrame({"worker": matrix.workers})
+            .join(results.workers, on="worker", how="left", maintain_order="left")["verdict"]
+            .fill_null("unknown")
         )
-        with_spammer = spams[:, None] | spams
-        groups = [matrix.r[np.isfinite(matrix.r) & side] for side in (with_spammer, ~with_spammer)]
-        if all(len(group) for group in groups):
-            note += (
-                f" It is {groups[0].mean():z.2f} for pairs with a likely spammer, "
-                f"and {groups[1].mean():z.2f} for the rest."
-            )
         selections.append(
             {
                 "name": name,
-                "note": note,
+                "note": _describe_pairs(matrix, (verdicts == "spammer").to_numpy()),
                 "workers": matrix.workers,
-                "verdicts": verdicts.fill_null("unknown").to_list(),
+                "verdicts": verdicts.to_list(),
                 "r": matrix.r.round(2).tolist(),
             }
         )
     return selections
+
+
+def _describe_pairs(matrix: Correlations, spams: np.ndarray) -> str:
+    known, with_spammer = np.isfinite(matrix.r), spams[:, None] | spams
+    note = (
+        f"{counted(len(matrix.workers), 'worker')} and {counted(matrix.pairs, 'pair')}, "
+        f"with a mean correlation of {matrix.mean:z.2f}."
+    )
+    suspect, rest = matrix.r[known & with_spammer], matrix.r[known & ~with_spammer]
+    if len(suspect) and len(rest):
+        note += (
+            f" It is {suspect.mean():z.2f} for pairs with a likely spammer, "
+            f"and {rest.mean():z.2f} for the rest."
+        )
+    shared = np.median(matrix.shared[known])
+    caution = ", so any one square is mostly noise" if shared < FEW_SHARED_TIMES else ""
+    return f"{note} A typical pair is compared on {shared:,.0f} times{caution}."
 
 
 def _columns(frame: pl.DataFrame) -> dict[str, list[Any]]:

@@ -64,7 +64,7 @@ function plotConfidence({ counts, threshold }) {
   const color = x.map((middle) => colour(middle < threshold ? "low_skill" : "reliable"));
   return plot("confidence", [{ type: "bar", x, y: counts, marker: { color }, hovertemplate: "%{y:,} tasks<extra></extra>" }], {
     xaxis: { title: "confidence", range: [0, 1], tickformat: ".0%" },
-    yaxis: { ...logAxis("tasks (log scale)"), dtick: 1 },
+    yaxis: { ...logAxis("tasks (log scale)"), dtick: 1, range: [-0.3, Math.log10(Math.max(1, ...counts)) + 0.1] },
     bargap: 0.1,
   });
 }

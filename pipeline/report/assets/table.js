@@ -13,7 +13,7 @@ const orDash = (format) => (value) => (value === null ? "–" : format(value));
 const asText = orDash(String);
 const asWords = (value) => value.replaceAll("_", " ");
 const asCount = orDash((value) => value.toLocaleString("en"));
-const asPercent = orDash((value) => `${Math.round(100 * value)}%`);
+const asPercent = orDash((value) => (value > 0.99 && value < 1 ? ">99%" : `${Math.round(100 * value)}%`));
 const asScore = orDash((value) => value.toFixed(2));
 const asBadge = (verdict) => element("span", { className: `badge ${verdict}` }, asWords(verdict));
 
@@ -62,7 +62,7 @@ function showTable(container, { data, columns, total, noun }) {
 
   function cell(column, row) {
     const content = column.format(data[column.key][row], row);
-    const node = element("td", { className: column.kind ?? "" }, content);
+    const node = element("td", { className: column.kind ?? "" }, element("span", {}, content));
     node.dataset.label = column.label;
     return node;
   }
