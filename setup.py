@@ -21,6 +21,8 @@ setup(
     package_data={"": ["py.typed", "*.avsc", "assets/*"]},
     install_requires=[
         "apache-beam>=2.77",
+        'backports.zstd; python_version < "3.14"',
+        "cramjam>=2.9",
         "fastavro>=1.12",
         "fastexcel>=0.20",
         "filelock>=3.16",
@@ -30,7 +32,6 @@ setup(
         "plotly>=6",
         "polars>=2.2,<3",
         "pyarrow>=18",
-        "rich>=13",
         "scipy>=1.14",
     ],
     extras_require={

@@ -15,6 +15,9 @@ from crowdsift.inference.packing import stored
 _USUAL_CORRELATION = 0.04  # before any is measured; also that guess's standard error
 _CLEAR_CORRELATION = 0.02
 _VOTE_SHARE = 0.4
+_EXTRA_VOTES = 1.0
+# With fewer answers than this, a shared mistake cannot be told from the truth.
+_FEWEST = 4
 _SAMPLED_ITEMS = 50_000
 _SHARPNESSES = np.geomspace(0.4, 2.5, 13)
 _SHARPNESS_PRIOR = -0.5 * (np.log(_SHARPNESSES) / 0.3) ** 2
@@ -38,15 +41,22 @@ class Calibration:
         """Add how far two workers' errors on one item go together."""
         items = slice(None, None, len(plain.posterior) // _SAMPLED_ITEMS + 1)
         answers = problem.answers[items] if items.step > 1 else problem.answers
-        honest = (1 - plain.spam)[:, None, None]
-        right = np.einsum("wkk->wk", plain.likelihood[..., 0]).clip(0, 1)[:, None, :]
+        tables = plain.likelihood[..., 0]
+        right = np.einsum("wkk->wk", tables).clip(0, 1)[:, None, :]
+        # Errors are weighted by skill, since those who guess would only dilute the measure.
+        honest = (right.mean(axis=2, keepdims=True) - 1 / problem.width).clip(0)
+        honest /= 1 - 1 / problem.width
         error = honest * (np.eye(problem.width, dtype=np.float32) - right)
         spread = np.broadcast_to(honest * np.sqrt(right * (1 - right)), error.shape)
+
+        posterior = (
+            plain.posterior[items, :, 0] * (problem.ballots.per_item[items] >= _FEWEST)[:, None]
+        )
 
         def pair_products(table: np.ndarray) -> np.ndarray:
             table = table.reshape(-1, problem.width)
             products = (answers @ table) ** 2 - answers @ table**2
-            return np.einsum("ik,ik->i", plain.posterior[items, :, 0], products).astype(float)
+            return np.einsum("ik,ik->i", posterior, products).astype(float)
 
         products = pair_products(error)
         self.errors += [products.sum(), np.square(products).sum(), pair_products(spread).sum()]
@@ -78,7 +88,10 @@ class Calibration:
             probability = _power(
                 probability, 1 / (1 + doubt + correlation * np.maximum(crowd - 1, 0))
             )
-            probability += _VOTE_SHARE * doubt * (votes / crowd - probability)
+            # A few votes that agree may share one mistake, so the other classes keep a share.
+            spare = arrays.normalised(problem.offered + np.float32(1e-3)) * _EXTRA_VOTES
+            votes += spare.take(problem.ballots.question, axis=0)
+            probability += _VOTE_SHARE * doubt * (votes / (crowd + _EXTRA_VOTES) - probability)
         if len(gold):
             self._learn_from_gold(problem, fit, probability[gold])
         if self.gold_fit.any():

@@ -5,7 +5,7 @@ indexed [worker, given column, true column, kind]. A kind is a hidden variety of
 workers may err together; the plain model has one.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -20,21 +20,27 @@ from crowdsift.inference.vocabulary import SKIP
 KINDS = 3
 # The strengths of the priors, in answers.
 _CROWD_PRIOR = 4.0  # on the crowd being better than chance
-_ACCURACY_PRIOR = 5.0  # on a worker being as accurate as the crowd
 _HONEST_PRIOR = 8.0  # on an honest worker's table being the crowd's, in the test for spam
 _CLASS_PRIOR = 2.0
+_SPAM_PRIOR = 10.0  # in workers: on the usual share of spammers
 _SMALLEST = np.float32(1e-30)
 
 
 @dataclass(frozen=True)
 class _Priors:
     table: float  # on a worker's table following from the worker's accuracy
+    accuracy: float  # on a worker being as accurate as the crowd
     diagonal: float  # on each class being answered rightly
     class_ease: float  # how far a class that is hard for the crowd is hard for each worker
 
+    def times(self, likeness: float) -> "_Priors":
+        return replace(self, table=self.table * likeness, accuracy=self.accuracy * likeness)
 
-_PLAIN = _Priors(table=6.0, diagonal=0.5, class_ease=0.25)
-_WITH_KINDS = _Priors(table=4.0, diagonal=2.0, class_ease=0.0)
+
+_PLAIN = _Priors(table=6.0, accuracy=5.0, diagonal=0.5, class_ease=0.25)
+_WITH_KINDS = _Priors(table=4.0, accuracy=5.0, diagonal=2.0, class_ease=0.0)
+# Where workers are alike, a short record is only noise, and the priors are this much stronger.
+_LIKENESSES = (1.0, 4.0, 16.0, 64.0)
 
 # Until the tables have formed, a flood of spam makes honest workers look like spammers too.
 _ROUNDS_WITHOUT_SPAM = 4
@@ -126,14 +132,15 @@ class Fit:
     class_prior: np.ndarray  # [question, true]
     spam: np.ndarray  # for each worker: the probability used
     spam_evidence: np.ndarray  # for each worker: the log Bayes factor from the table alone
+    likeness: float
     counts: Counts  # the workers' include earlier windows; the rest do not
 
 
-def fit_plain(problem: Problem, past: Counts, cold: bool) -> Fit:
-    """`cold` says that little is known of these workers yet."""
+def fit_plain(problem: Problem, past: Counts, likeness: float | None) -> Fit:
+    """Without the `likeness` of an earlier fit, this one starts cold and finds it."""
     votes = problem.weighted_votes(np.zeros(len(problem.spam_odds))) + _SMALLEST
     start = (votes / arrays.row_sum(votes)[:, None])[:, :, None]
-    return _fit(problem, past, start, _PLAIN, None, _ROUNDS_WITHOUT_SPAM if cold else 0)
+    return _fit(problem, past, start, _PLAIN, None, likeness)
 
 
 def fit_kinds(problem: Problem, past: Counts, plain: Fit) -> Fit:
@@ -142,7 +149,7 @@ def fit_kinds(problem: Problem, past: Counts, plain: Fit) -> Fit:
     usual = np.einsum("ik,ik->k", shares, shares) / np.einsum("ik->k", shares)
     clarity = (shares - usual)[:, :, None] * np.linspace(4, -4, KINDS, dtype=np.float32)
     start = shares[:, :, None] * normalised(np.exp(clarity))
-    return _fit(problem, past, start, _WITH_KINDS, plain, 0)
+    return _fit(problem, past, start, _WITH_KINDS, plain, 1.0)
 
 
 def _fit(
@@ -151,7 +158,7 @@ def _fit(
     posterior: np.ndarray,
     priors: _Priors,
     plain: Fit | None,
-    rounds_without_spam: int,
+    likeness: float | None,
 ) -> Fit:
     """Expectation maximisation."""
     items, width, kinds = shape = posterior.shape
@@ -164,10 +171,12 @@ def _fit(
     lessons = (problem.lessons @ np.ones(items, np.float32)).reshape(-1, width, 1, 1)
     spam = np.zeros(len(settled), np.float32) if plain is None else plain.spam
     evidence = np.zeros(len(settled), np.float32) if plain is None else plain.spam_evidence
+    rounds_without_spam = _ROUNDS_WITHOUT_SPAM if likeness is None else 0
+    shift = 0.0
     watched = slice(None, None, items // 20_000 + 1)
 
     for round_number in range(_MAX_ROUNDS):
-        flat = posterior.reshape(items, -1)
+        flat = posterior.reshape(items, width * kinds)
         learnt = (problem.lessons @ flat).reshape(table_shape)
         workers = settled + learnt
         fresh = np.einsum("w,wlkm->lk", 1 - spam, workers - past.workers)
@@ -175,12 +184,15 @@ def _fit(
         # An answer must not vouch for itself, so an average one is taken out of its own cell.
         own = learnt / np.maximum(lessons, 1)
         workers[0] = own[0] = 0
-        likelihood = _honest_tables(workers, own, crowd, priors)
+        if likeness is None and round_number > rounds_without_spam:
+            likeness = _best_likeness(workers[..., 0], spam, crowd)
+        likelihood = _honest_tables(workers, own, crowd, priors.times(likeness or 1))
         if round_number >= rounds_without_spam:
             if plain is None:
                 evidence = _spam_evidence(workers[..., 0], crowd)
-                spam = np.maximum(expit(evidence + problem.spam_odds), problem.lapsed)
-                spam = spam.astype(np.float32)
+                spam = expit(evidence + problem.spam_odds + shift)
+                shift = _spam_shift(spam, problem.spam_odds, shift)
+                spam = np.maximum(spam, problem.lapsed).astype(np.float32)
             likelihood += spam[:, None, None, None] * (_spammer_tables(workers, own) - likelihood)
 
         states = (problem.by_question @ flat).reshape(-1, width, kinds)
@@ -191,17 +203,17 @@ def _fit(
         before = posterior[watched].copy()
         del flat, posterior
         scores = problem.answers @ np.log(likelihood).reshape(-1, width * kinds)
-        scores += log_prior.reshape(len(log_prior), -1).take(problem.ballots.question, axis=0)
+        scores += log_prior.reshape(-1, width * kinds).take(problem.ballots.question, axis=0)
         posterior = arrays.softmax_in_place(scores).reshape(shape)
         blind = posterior[gold]
         problem.knowing_gold(posterior)
-        if np.abs(posterior[watched] - before).sum() < 2 * _TOLERANCE * len(before):
-            if round_number >= rounds_without_spam:
+        if np.abs(posterior[watched] - before).sum() <= 2 * _TOLERANCE * len(before):
+            if likeness is not None:
                 break
-            rounds_without_spam = 0
+            rounds_without_spam = min(rounds_without_spam, round_number + 1)
 
     counts = Counts(workers, fresh, states.sum(axis=2), states.sum(axis=0))
-    return Fit(posterior, blind, likelihood, class_prior, spam, evidence, counts)
+    return Fit(posterior, blind, likelihood, class_prior, spam, evidence, likeness or 1, counts)
 
 
 def _honest_tables(
@@ -211,7 +223,7 @@ def _honest_tables(
     mu = float(np.trace(crowd) / crowd.sum())
     right = np.einsum("wkkm->w", counts)[:, None] - np.einsum("wkkm->wk", own)
     answers = np.einsum("wlkm->w", counts)[:, None] - np.einsum("wlkm->wl", own)
-    accuracy = (right + _ACCURACY_PRIOR * mu) / (answers + _ACCURACY_PRIOR)
+    accuracy = (right + priors.accuracy * mu) / (answers + priors.accuracy)
     ease = np.exp(priors.class_ease * (logit(np.diag(normalised(crowd, 0))) - logit(mu)))
     odds = accuracy[:, :, None] * ease.astype(np.float32)
     by_class = odds / (odds + np.maximum(1 - accuracy, 1e-6)[:, :, None])
@@ -230,13 +242,44 @@ def _spammer_tables(counts: np.ndarray, own: np.ndarray) -> np.ndarray:
 
 def _spam_evidence(counts: np.ndarray, crowd: np.ndarray) -> np.ndarray:
     """The log odds of the counts under one row of habits, against a table near the crowd's."""
-    counts, width = counts.astype(np.float64), len(crowd)
-    given, true = np.einsum("wlk->wl", counts), np.einsum("wlk->wk", counts)
-    prior = _HONEST_PRIOR * normalised(crowd, 0)
+    given, width = np.einsum("wlk->wl", counts, dtype=float), len(crowd)
     habits = arrays.row_sum(gammaln(given + 1)) - gammaln(arrays.row_sum(given) + width)
-    table = np.einsum("wlk->w", gammaln(counts + prior)) - gammaln(prior).sum()
-    table -= arrays.row_sum(gammaln(true + _HONEST_PRIOR)) - width * gammaln(_HONEST_PRIOR)
-    return habits + gammaln(width) - table
+    return habits + gammaln(width) - _honest_evidence(counts, crowd, _HONEST_PRIOR)
+
+
+def _honest_evidence(counts: np.ndarray, crowd: np.ndarray, strength: float) -> np.ndarray:
+    """The log probability of each worker's counts, if tables vary so much about the crowd's."""
+    prior, true = strength * normalised(crowd, 0), np.einsum("wlk->wk", counts, dtype=float)
+    cells = np.einsum("wlk->w", gammaln(counts + prior)) - gammaln(prior).sum()
+    return cells - arrays.row_sum(gammaln(true + strength)) + crowd.shape[1] * gammaln(strength)
+
+
+def _best_likeness(counts: np.ndarray, spam: np.ndarray, crowd: np.ndarray) -> float:
+    """Workers are alike only as far as both their tables and their accuracies are."""
+    some = slice(None, None, len(counts) // 50_000 + 1)
+
+    def best(counts: np.ndarray, crowd: np.ndarray) -> float:
+        strengths = (_HONEST_PRIOR * likeness for likeness in _LIKENESSES)
+        fits = [(1 - spam[some]) @ _honest_evidence(counts, crowd, s) for s in strengths]
+        # Only clear evidence is a reason to leave the usual strength.
+        fits[0] += 10
+        return _LIKENESSES[np.argmax(fits)]
+
+    def right_and_wrong(tables: np.ndarray) -> np.ndarray:
+        right = np.einsum("...kk", tables)
+        return np.stack([right, (tables.sum(axis=(-1, -2)) - right).clip(0)], axis=-1)[..., None]
+
+    counts = counts[some]
+    return min(best(counts, crowd), best(right_and_wrong(counts), right_and_wrong(crowd)))
+
+
+def _spam_shift(spam: np.ndarray, odds: np.ndarray, shift: float) -> float:
+    """Move every worker's prior toward the share of spammers that was just found."""
+    found = (spam.sum() + _SPAM_PRIOR * expit(odds[0])) / (len(spam) + _SPAM_PRIOR)
+    expected = (expit(odds + shift).sum() + _SPAM_PRIOR * expit(odds[0] + shift)) / (
+        len(spam) + _SPAM_PRIOR
+    )
+    return float(np.clip(shift + logit(found) - logit(expected), -2, 4))
 
 
 def _class_prior(counts: np.ndarray, offered: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from scipy import sparse
 from crowdsift.inference import arrays
 from crowdsift.inference.columns import Text, pick
 from crowdsift.inference.fingerprint import fingerprint, mix
+from crowdsift.inference.labels import folded_labels
 from crowdsift.inference.sheet import Sheet
 from crowdsift.inference.vocabulary import SKIP, Vocabulary
 from crowdsift.inference.weights import Crowd, log_weights
@@ -192,7 +193,7 @@ def _item_keys(
     label = vocabulary.decode(arrays.take(sheet.ballots.question, item), column)
     task = fingerprint(pick(sheet.tasks, sheet.item_task[item]))
     question = fingerprint(sheet.questions.names)[sheet.questions.codes[item]]
-    return mix(mix(task) ^ question) ^ fingerprint(label.names.str.to_lowercase())[label.codes]
+    return mix(mix(task) ^ question) ^ fingerprint(folded_labels(label.names))[label.codes]
 
 
 def _natural_ranks(names: pl.Series) -> np.ndarray:

@@ -40,6 +40,7 @@ class Learner:
     clock: np.ndarray = field(default_factory=lambda: np.zeros(0))
     spam_odds: np.ndarray = field(default_factory=lambda: _zeros(0))
     calibration: Calibration = field(default_factory=Calibration)
+    likeness: float = 1.0
     uses_kinds: bool = False
     answers_seen: int = 0
     answers_at_refit: int = 0
@@ -67,7 +68,8 @@ class Learner:
         tables[0] = 0
         crowd, classes = self.crowd[:width], self.classes[questions]
         past = Counts(tables[..., :1], crowd, classes, _zeros(width, 1))
-        fits = [confusion.fit_plain(problem, past, cold=refit)]
+        fits = [confusion.fit_plain(problem, past, None if refit else self.likeness)]
+        self.likeness = fits[0].likeness
         self.calibration.measure(problem, fits[0])
         if refit:
             self.uses_kinds = self.calibration.errors_go_together and _has_data_for_kinds(fits[0])

@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from crowdsift.inference.labels import folded_labels
 from crowdsift.schemas.errors import InputError
 from crowdsift.schemas.values import as_text
 
@@ -34,9 +35,7 @@ def gold(table: Any) -> pl.DataFrame:
     frame = _with_columns(frame, "gold table", ("task", "label"), ("project", "question"))
     frame = frame.filter(pl.col("task") != "", pl.col("label") != "")
     frame = frame.filter(
-        pl.struct(
-            "project", "task", "question", pl.col("label").str.to_lowercase()
-        ).is_first_distinct()
+        pl.struct("project", "task", "question", folded_labels(frame["label"])).is_first_distinct()
     )
     clashes = frame.filter(pl.struct("project", "task", "question").is_duplicated())
     if len(clashes):
@@ -53,7 +52,7 @@ def codebook(table: Any) -> pl.DataFrame:
     classes, answers = columns[0], columns[1:]
     if classes.is_duplicated().any() or (classes == "").any():
         raise InputError("each row of a codebook needs a class of its own")
-    words = pl.DataFrame(answers).select(pl.all().str.to_lowercase())
+    words = pl.DataFrame(list(map(folded_labels, answers)))
     if words.is_duplicated().any():
         twins = classes.filter(words.is_duplicated())
         raise InputError(f"the codebook's class {twins[0]!r} has the same answers as another")

@@ -10,7 +10,7 @@ from crowdsift.inference.confusion import Fit, Problem
 def of_ballots(problem: Problem, fit: Fit, count: int) -> tuple[np.ndarray, ...]:
     """Belief's `right`, `backing` and `chance` for the first `count` ballots."""
     ballots, (items, width, kinds) = problem.ballots, fit.posterior.shape
-    posterior = fit.posterior.reshape(items, -1)
+    posterior = fit.posterior.reshape(items, width * kinds)
     removal = 1 / fit.likelihood.reshape(-1, width * kinds)
     class_prior = fit.class_prior.astype(np.float32).ravel()
     right, backing, chance = np.empty((3, count), np.float32)

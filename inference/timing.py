@@ -10,9 +10,11 @@ from crowdsift.inference.sheet import Sheet
 from crowdsift.inference.vocabulary import SKIP
 
 MIN_TIMED = 5
-# Standardised times are cut off here, so that neither an idle tab nor one huge image decides.
-_CLIP = 1.5
-_MIN_SPREAD = 0.02  # of log seconds; less than this is a constant time
+# A time is put on a logistic curve around the worker's usual one. The curve is flat for long
+# times, so that neither an idle tab nor one huge image decides.
+_STEEPNESS, _BEND = 1.5, 0.1
+_CLIP = 3.0
+_MIN_SPREAD = 0.002  # on that curve; less than this is a constant time
 
 
 def _moments(prefix: str, weight: np.ndarray, x: np.ndarray, y: np.ndarray) -> Terms:
@@ -22,8 +24,12 @@ def _moments(prefix: str, weight: np.ndarray, x: np.ndarray, y: np.ndarray) -> T
 
 
 def _pace(rows: Rows) -> Terms:
-    weighted = rows["share"] * rows["log_seconds"].astype(float)
-    return {"pace_n": rows["share"], "pace_x": weighted, "pace_xx": weighted * rows["log_seconds"]}
+    return {"pace_n": rows["share"], "pace_log": rows["share"] * rows["log_seconds"]}
+
+
+def _spread(rows: Rows) -> Terms:
+    weighted = rows["share"] * rows["bent"].astype(float)
+    return {"bent_x": weighted, "bent_xx": weighted * rows["bent"]}
 
 
 def _raw(rows: Rows) -> Terms:
@@ -37,9 +43,10 @@ def _robust(rows: Rows) -> Terms:
 
 
 PACE = Sums(_pace, fades=True, weight="share")
+SPREAD = Sums(_spread, fades=True, weight="share")
 RAW = Sums(_raw, fades=False, weight="share")
 ROBUST = Sums(_robust, fades=True, weight="share")
-FAMILIES = [PACE, RAW, ROBUST]
+FAMILIES = [PACE, SPREAD, RAW, ROBUST]
 
 
 def observe(sheet: Sheet, visit: Visit) -> None:
@@ -47,7 +54,7 @@ def observe(sheet: Sheet, visit: Visit) -> None:
     timed = (sheet.seconds > 0) & (sheet.column != SKIP)
     if not timed.any():
         nothing = arrays.constant(0, len(timed), np.float32)
-        names = ("share", "log_seconds", "others_seconds", "slowness", "difficulty")
+        names = ("share", "log_seconds", "bent", "others_seconds", "slowness", "difficulty")
         visit.note(**dict.fromkeys(names, nothing))
         return
     page, share = _pages(sheet, visit.old_share)
@@ -63,10 +70,16 @@ def observe(sheet: Sheet, visit: Visit) -> None:
     visit.add(RAW, **pace, others_seconds=others)
 
     count = visit.latest("pace_n")
-    mean = arrays.ratio(visit.latest("pace_x"), count, 0)
-    variance = arrays.ratio(visit.latest("pace_xx"), count, 0) - mean**2
-    scale = np.where(variance > _MIN_SPREAD**2, 1 / np.sqrt(variance.clip(_MIN_SPREAD**2)), 0)
-    slowness = log_seconds - mean.astype(np.float32).take(sheet.worker)
+    usual = arrays.ratio(visit.latest("pace_log"), count, 0).astype(np.float32)
+    bent = -_BEND / (
+        _BEND + np.exp((_STEEPNESS * (log_seconds - usual.take(sheet.worker))).clip(max=30))
+    )
+    del pace, log_seconds, seconds
+    visit.add(SPREAD, share=share, bent=bent)
+    mean = arrays.ratio(visit.latest("bent_x"), count, 0)
+    spread = np.sqrt((arrays.ratio(visit.latest("bent_xx"), count, 0) - mean**2).clip(0))
+    scale = arrays.ratio(spread > _MIN_SPREAD, spread, 0)
+    slowness = bent - mean.astype(np.float32).take(sheet.worker)
     slowness *= scale.astype(np.float32).take(sheet.worker)
     slowness.clip(-_CLIP, _CLIP, out=slowness)
     # A task that few have timed is taken to be of nearly average difficulty.

@@ -20,16 +20,19 @@ from crowdsift.inference.vocabulary import SKIP
 
 MIN_CHECKED = 10
 SURE = 0.9
+CONVICTS = 0.8  # more than a worker can reach whose effort cannot be judged
 SPAM_ODDS = float(np.log(1 / 9))
 RELIABLE_SKILL = 0.4
 
 # An informative worker knows the answer with one of these probabilities, and else guesses.
-_KNOWS = (0.25, 0.5, 0.8)
+_KNOWS = (0.3, 0.55, 0.8)
 # Prior odds against an informative worker, for spam at each half-life of the record.
-_SPAM_SINCE = np.array([0.002, 0.002, np.exp(SPAM_ODDS)])
+_SPAM_SINCE = np.array([0.006, 0.006, np.exp(SPAM_ODDS)])
 _WEAK_TO_SPAM = 0.5  # uninformative workers who try, for each who does not
-_UNTIMELY = 0.15  # the share of informative workers whose times show nothing
+_UNTIMELY = 0.1  # the share of informative workers whose times show nothing
 _CONSTANT_SPAM = 0.3  # the share of spammers who always give one answer
+_NOTICED = 0.4  # the least chance that somebody who tries leaves a favourite answer when wrong
+_MISLED = 0.02  # how often the others point firmly at a wrong class
 _SKIPPING_ODDS = 0.02
 _SKIP_HABIT = 4.0  # how closely an honest worker's skip rate follows the others', in answers
 _LARGE = 50.0
@@ -44,8 +47,7 @@ def _totals(rows: Rows) -> Terms:
         "columns": column * answered,
         "squares": column * column * answered,
         "peer_skips": rows["peer_skips"],
-        "surprise": -np.log(rows["chance"]) * rows["checked"],
-        "all_checked": rows["checked"],
+        "against": ((1 - 5 * rows["backing"]).clip(0) - _MISLED) * rows["checked"],
     }
 
 
@@ -74,11 +76,11 @@ def observe(sheet: Sheet, visit: Visit, belief: Belief) -> None:
         peer_skips = rate.astype(np.float32).take(sheet.item) * (sheet.column == SKIP)
     columns = {
         "checked": sheet.per_row(sheet.ballots.checked.take(sheet.ballots.item)),
-        "chance": sheet.per_row(belief.chance, 1),
+        "backing": sheet.per_row(belief.backing),
     }
     visit.add(TOTALS, **columns, column=sheet.column, peer_skips=peer_skips)
-    right, backing = sheet.per_row(belief.right), sheet.per_row(belief.backing)
-    visit.add(AGREEMENT, **columns, right=right, backing=backing)
+    right, chance = sheet.per_row(belief.right), sheet.per_row(belief.chance, 1)
+    visit.add(AGREEMENT, **columns, right=right, chance=chance)
 
 
 def start_from_earlier(visit: Visit, classes: int) -> None:
@@ -168,9 +170,9 @@ def _no_information(visit: Visit) -> np.ndarray:
 
 _REASONS = {
     "unchecked": ("unknown", "No answer could be checked against gold or another worker's."),
-    "few": ("unknown", "Too few answers could be checked to judge this worker."),
+    "few": ("unknown", "The answers that could be checked are not yet enough for a verdict."),
     "reliable": ("reliable", "{} of the checked answers agree with gold or the best decision."),
-    "weak": ("low_skill", "The answers follow the task, but only {} appear to be right."),
+    "weak": ("low_skill", "The answers are too often wrong to rely on: {} appear to be right."),
     "inverted": ("low_skill", "The answers follow the task but run against it: {} appear right."),
     "tries": (
         "low_skill",
@@ -223,12 +225,18 @@ def judge(visit: Visit, belief: Belief, effort_model: Effort) -> Verdicts:
     effort = effort_model.evidence(visit)
     spam = blind * np.exp(against_informative(effort))
     weak = spam * _WEAK_TO_SPAM * np.exp(effort)
-    constant = (answers > 1) & (
-        answers * visit.latest("squares") - visit.latest("columns") ** 2 < 0.5
+    constant = answers * visit.latest("squares") - visit.latest("columns") ** 2 < 0.5
+    # Anybody who tries gives another answer on some of the tasks where others point elsewhere.
+    habit = (
+        _SPAM_SINCE[-1]
+        * _CONSTANT_SPAM
+        * np.exp((_NOTICED * visit.latest("against")).clip(max=_LARGE))
     )
-    # Somebody who tries and fails still gives the other classes now and then.
-    weak[:, -1] *= np.where(constant, np.exp(-visit.latest("surprise")) / _CONSTANT_SPAM, 1).clip(
-        0, 1
+    spam[:, -1] += (
+        constant
+        * habit
+        * (1 + weak.sum(axis=1))
+        * np.exp(against_informative(effort[:, -1]).clip(max=0))
     )
     total = 1 + spam.sum(axis=1) + weak.sum(axis=1)
     spam_probability = spam.sum(axis=1) / total
@@ -237,10 +245,12 @@ def judge(visit: Visit, belief: Belief, effort_model: Effort) -> Verdicts:
     skipping = _skipping(answers, skips, visit.latest("peer_skips"))
     spam_probability = np.where(answers == 0, skipping, spam_probability)
 
-    convicted = enough & (spam_probability >= SURE)
+    convicted = enough & (spam_probability >= CONVICTS)
     doubted = enough & (uninformative >= SURE)
     # Near the line between reliable and weak, wait for more answers.
-    margin = np.where(checked < 3 * MIN_CHECKED, 0.15, 0)
+    settled = checked >= 3 * MIN_CHECKED
+    margin = np.where(settled, 0, 0.15)
+    informative = enough & (uninformative < np.where(settled, 0.5, 1 - SURE))
     cases = {
         "skipper": (skipping >= SURE) & (skips >= MIN_CHECKED),
         "unchecked": checked < 0.01,
@@ -250,9 +260,9 @@ def judge(visit: Visit, belief: Belief, effort_model: Effort) -> Verdicts:
         "faded": doubted & recent,
         "tries": doubted & (effort[:, -1] > 1),
         "unjudged": doubted,
-        "reliable": enough & (uninformative < 1 - SURE) & (skill >= RELIABLE_SKILL + margin),
-        "inverted": enough & (uninformative < 0.5) & (skill < 0),
-        "weak": enough & (uninformative < 0.5) & (skill < RELIABLE_SKILL - margin),
+        "reliable": informative & (skill >= RELIABLE_SKILL + margin),
+        "inverted": informative & (skill < 0),
+        "weak": (informative | settled) & (skill < RELIABLE_SKILL - margin),
         "few": np.ones(len(answers), bool),
     }
     case = np.argmax(list(cases.values()), axis=0)

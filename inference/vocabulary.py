@@ -12,6 +12,7 @@ import polars as pl
 
 from crowdsift.inference import arrays
 from crowdsift.inference.columns import Rows, Text
+from crowdsift.inference.labels import folded_labels
 from crowdsift.inference.packing import stored
 from crowdsift.inference.store import Names
 from crowdsift.schemas.limits import MAX_CLASSES, MAX_QUESTIONS
@@ -46,7 +47,7 @@ class Vocabulary:
             if len(self.questions) + new.sum() > MAX_QUESTIONS:
                 return new[question.codes], f"{MAX_QUESTIONS:,} different questions"
         if len(self.classes) + len(label.names) > MAX_CLASSES:
-            folded = label.names.str.to_lowercase()
+            folded = folded_labels(label.names)
             new = ~folded.is_in(["", *self.classes]).to_numpy()
             if len(self.classes) + folded.filter(new).n_unique() > MAX_CLASSES:
                 return new[label.codes], f"{MAX_CLASSES:,} different labels"
@@ -60,11 +61,11 @@ class Vocabulary:
         return arrays.look_up(slots, question.codes)
 
     def encode(self, questions: np.ndarray, label: Text) -> np.ndarray:
-        """Each label's column under its question. Labels that differ only in case are one."""
+        """Each label's column under its question. Labels that fold alike are one."""
         if not len(label):
             return np.zeros(0, np.int32)
         spellings, size = label.names.to_list(), len(label.names)
-        folded = label.names.str.to_lowercase().to_list()
+        folded = folded_labels(label.names).to_list()
         codes, base = label.codes, int(questions[0]) * size
         if not arrays.is_constant(questions):
             codes, base = questions.astype(np.int64) * size + codes, 0

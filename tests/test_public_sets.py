@@ -1,0 +1,51 @@
+"""The product's targets on real crowds. benchmarks/accuracy.py prints the figures."""
+
+import numpy as np
+import pytest
+
+from benchmarks import trials
+from benchmarks.accuracy import scored
+from crowdsift.inference import aggregate
+from tests.support import needs_data
+
+pytestmark = needs_data
+
+
+@pytest.fixture(scope="module")
+def sets():
+    return list(trials.load("benchmark").values())
+
+
+@pytest.fixture(scope="module")
+def adaptive(sets):
+    return np.array([scored(aggregate(answers).decisions, truth) for answers, truth in sets])
+
+
+def test_accuracy_and_calibration(sets, adaptive):
+    votes = np.array([scored(aggregate(a, rule="majority").decisions, truth) for a, truth in sets])
+    assert adaptive[:, 0].mean() >= 0.855
+    assert (adaptive[:, 0] - votes[:, 0]).min() >= -0.015
+    assert max(adaptive[:, 1].mean(), votes[:, 1].mean()) <= 0.06
+
+
+def test_a_flood_of_spam(sets):
+    flooded = [scored(aggregate(trials.flooded(a)).decisions, truth)[0] for a, truth in sets]
+    assert np.mean(flooded) >= 0.845
+
+
+def test_fifty_windows_are_within_a_point_of_one(sets, adaptive):
+    windowed = [scored(trials.in_fifty_windows(a), truth)[0] for a, truth in sets]
+    assert np.mean(windowed) >= adaptive[:, 0].mean() - 0.01
+
+
+def test_no_better_than_median_worker_is_called_a_spammer(sets):
+    everything = [*sets, *trials.load("timed").values()]
+    called, good = np.sum([trials.good_workers_called_spammers(*one) for one in everything], axis=0)
+    assert (called, good > 1000) == (0, True)
+
+
+def test_timing_score_misses_half_as_much_as_the_papers_score():
+    sets = trials.load("timed").values()
+    runs = [trials.shuffle_test(answers, seed) for answers, _ in sets for seed in range(8)]
+    paper, robust = np.mean(runs, axis=0)
+    assert 1 - robust <= (1 - paper) / 2
