@@ -45,7 +45,7 @@ class ParseAnswers(beam.DoFn):
     """Emits (`shard:project`, packed Rows), and packed Results with the refusals under RESULTS.
 
     A `Checked` batch may have the columns `source` and `position`. Repeats with equal times are
-    ordered by `position`, or else by `line`.
+    ordered by `position`, or else by `line`. A source that sets the watermark may give `due` too.
     """
 
     def __init__(self, settings: Settings, decoding: Decoding, shards: int) -> None:
@@ -100,7 +100,7 @@ class ParseAnswers(beam.DoFn):
         if answers.is_empty():
             return
         metrics.answers.inc(len(answers))
-        if self._settings.live:
+        if self._settings.live and "due" not in answers.columns:
             moment = pl.col("time").dt.epoch("us") if "time" in answers.columns else arrival
             credible = moment <= _now() + events.CLOCK_SKEW_US
             answers = answers.with_columns(due=pl.when(credible).then(moment).otherwise(arrival))
