@@ -1,0 +1,165 @@
+"""Sources and sinks: the local run's readers and writers, as Beam transforms."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import Any
+
+import apache_beam as beam
+import polars as pl
+from apache_beam.io.filesystems import FileSystems
+from apache_beam.transforms.window import GlobalWindows
+
+from crowdsift.inference.packing import pack, unpack
+from crowdsift.pipeline.brokers import open_feed, open_sink
+from crowdsift.pipeline.brokers.address import Address
+from crowdsift.pipeline.brokers.codec import Codec
+from crowdsift.pipeline.brokers.elements import as_elements
+from crowdsift.pipeline.brokers.splittable import ReadFeeds
+from crowdsift.pipeline.feeds.finite import Backfill
+from crowdsift.pipeline.feeds.protocol import Feed
+from crowdsift.pipeline.formats import write_table
+from crowdsift.pipeline.job import Job
+from crowdsift.pipeline.readers import read_answers
+from crowdsift.schemas.checking import Checked
+from crowdsift.schemas.views import OUTPUTS, empty_frame
+
+_ROWS_PER_FILE = 2**40  # spaces the files' positions apart
+_PUBSUB_BATCH = 10_000
+_ROW_ORDER = ("window_end", "project", "task", "worker", "source", "line")
+
+log = logging.getLogger(__name__)
+
+
+@beam.ptransform_fn
+def ReadAnswers(begin: Any, job: Job) -> beam.PCollection:
+    """`Checked` batches from all of the job's inputs."""
+    topics = [url for url in job.brokers if Address.of(url).scheme == "kafka"]
+    sources = [
+        begin | f"PubSub{number}" >> _ReadPubSub(Address.of(url), job)
+        for number, url in enumerate(url for url in job.brokers if url not in topics)
+    ]
+    if topics:
+        assert job.settings.window is not None
+        feeds = partial(_with_backfill, job, [open_feed(url, job) for url in topics])
+        read = ReadFeeds(feeds, job.settings.window)
+        sources.append(begin | "Start" >> beam.Impulse() | "Kafka" >> beam.ParDo(read))
+    elif job.files:
+        paths = begin | "Paths" >> beam.Create(list(enumerate(job.files)))
+        sources.append(paths | "Files" >> beam.FlatMap(_read_file, job))
+    return sources[0] if len(sources) == 1 else sources | "Merge" >> beam.Flatten()
+
+
+def _with_backfill(job: Job, feeds: list[Feed]) -> list[Feed]:
+    return [*(Backfill(path, job.reading, log.info) for path in job.files), *feeds]
+
+
+def _read_file(numbered: tuple[int, str], job: Job) -> Iterator[Checked]:
+    number, path = numbered
+    position = number * _ROWS_PER_FILE
+    for checked in read_answers(path, job.reading, log.info):
+        yield from as_elements(checked, path, position)
+        position += len(checked.answers)
+
+
+@beam.ptransform_fn
+def _ReadPubSub(begin: Any, address: Address, job: Job) -> beam.PCollection:
+    subscription = address.pubsub_subscription()
+    return (
+        begin
+        | "Pull" >> beam.io.ReadFromPubSub(subscription=subscription, with_attributes=True)
+        | "Decode" >> beam.ParDo(DecodePubSub(address, Codec.for_input(address, job)))
+    )
+
+
+class DecodePubSub(beam.DoFn):
+    """Decodes a bundle's messages together."""
+
+    def __init__(self, address: Address, codec: Codec) -> None:
+        self._address, self._codec = address, codec
+
+    def start_bundle(self) -> None:
+        self._messages: list[Any] = []
+        self._timestamps: list[Any] = []
+
+    def process(self, message: Any, timestamp: Any = beam.DoFn.TimestampParam) -> Iterator[Any]:
+        self._messages.append(message)
+        self._timestamps.append(timestamp)
+        if len(self._messages) == _PUBSUB_BATCH:
+            yield from self.finish_bundle()
+
+    def finish_bundle(self) -> Iterator[Any]:
+        from crowdsift.pipeline.brokers.pubsub_feed import decode_messages
+
+        if self._messages:
+            checked = decode_messages(self._messages, self._address, self._codec)
+            for element in as_elements(checked, str(self._address), 0):
+                yield GlobalWindows.windowed_value(element, min(self._timestamps))
+            self.start_bundle()
+
+
+@beam.ptransform_fn
+def WriteResults(outputs: dict[str, beam.PCollection], job: Job) -> beam.PCollection:
+    """Takes each output's Polars frames."""
+    named = [
+        outputs[name]
+        | f"Name-{name}" >> beam.Map(_named, name).with_output_types(tuple[str, bytes])
+        for name in OUTPUTS
+    ]
+    if not job.settings.live:
+        # An output without rows still gets its file.
+        empty = [_named(empty_frame(schema), name) for name, schema in OUTPUTS.items()]
+        named.append(named[0].pipeline | "Empty" >> beam.Create(empty, reshuffle=False))
+    tables = named | "Merge" >> beam.Flatten()
+    if job.settings.live:
+        tables |= "Unpack" >> beam.MapTuple(_unpacked)
+    else:
+        tables = tables | "Gather" >> beam.GroupByKey() | "Sort" >> beam.MapTuple(_whole_table)
+    if job.out:
+        _ = tables | "Files" >> beam.Map(_write_file, job)
+    for number, url in enumerate(job.sinks):
+        Codec.for_output(Address.of(url), job)  # refuses a bad address before the job starts
+        _ = tables | f"Sink{number}" >> beam.ParDo(_WriteToSink(url, job))
+    return tables
+
+
+def output_path(job: Job, name: str) -> str:
+    return FileSystems.join(job.out, f"{name}.{job.output_format}")
+
+
+def _named(frame: pl.DataFrame, name: str) -> tuple[str, bytes]:
+    return name, pack(frame)
+
+
+def _unpacked(name: str, packed: bytes) -> tuple[str, pl.DataFrame]:
+    return name, unpack(packed)
+
+
+def _whole_table(name: str, pieces: Iterable[bytes]) -> tuple[str, pl.DataFrame]:
+    table = pl.concat(map(unpack, pieces))
+    return name, table.sort([column for column in _ROW_ORDER if column in table], nulls_last=True)
+
+
+def _write_file(named: tuple[str, pl.DataFrame], job: Job) -> None:
+    name, table = named
+    with FileSystems.create(output_path(job, name)) as file:
+        write_table(table, file, job.output_format, OUTPUTS[name])
+
+
+class _WriteToSink(beam.DoFn):
+    """A bundle ends only when the broker has its rows, so no checkpoint gets ahead of them."""
+
+    def __init__(self, url: str, job: Job) -> None:
+        self._url, self._job = url, job
+
+    def setup(self) -> None:
+        self._sink = open_sink(self._url, self._job)
+
+    def process(self, table: tuple[str, pl.DataFrame]) -> None:
+        self._sink.write(*table)
+
+    def finish_bundle(self) -> None:
+        self._sink.flush()
+
+    def teardown(self) -> None:
+        self._sink.close()
