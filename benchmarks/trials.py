@@ -79,7 +79,7 @@ def stopping_early(
         wanted = offered.filter(~pl.col("task").is_in(list(final)))
         step = Step(closes=turn)
         timed = at_minutes(wanted, np.full(len(wanted), turn))
-        step.add(check_answers(timed, "replay"), "replay", settings, bought)
+        step.add(check_answers(timed, "replay"), "replay", settings)
         decisions.append(engine.take(step, settings)["decisions"])
         final.update(decisions[-1].filter("final")["task"])
         bought += len(wanted)

@@ -4,10 +4,18 @@ An array whose stride is zero stands for a constant column: it costs no memory, 
 functions keep it so.
 """
 
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
+from itertools import pairwise
+from typing import TypeVar
 
 import numpy as np
+import polars as pl
 from scipy import sparse
+
+T = TypeVar("T")
+U = TypeVar("U")
 
 
 def constant(value: object, length: int, dtype: type | np.dtype | None = None) -> np.ndarray:
@@ -24,13 +32,22 @@ def take(values: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
         return values[rows]
     if is_constant(values):
         return constant(values[0], len(rows), values.dtype)
-    return values.take(rows, axis=0)
+    return _gathered(values, rows)
 
 
 def look_up(table: np.ndarray, codes: np.ndarray) -> np.ndarray:
     if is_constant(codes):
         return constant(table[codes[0]], len(codes), table.dtype)
-    return table.take(codes, axis=0)
+    return _gathered(table, codes)
+
+
+def _gathered(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """`take` first copies all its indices to 64 bits, so a long one goes in parts."""
+    if len(rows) < 2**18:
+        return values.take(rows, axis=0)
+    result = np.empty((len(rows), *values.shape[1:]), values.dtype)
+    each(lambda part: result.__setitem__(part, values.take(rows[part], axis=0)), chunks(len(rows)))
+    return result
 
 
 def concatenate(parts: list[np.ndarray]) -> np.ndarray:
@@ -78,7 +95,8 @@ def run_heads(*keys: np.ndarray) -> np.ndarray:
 
 
 def run_numbers(heads: np.ndarray) -> np.ndarray:
-    numbers = np.cumsum(heads, dtype=np.int32)
+    numbers = heads.astype(np.int32)
+    np.cumsum(numbers, out=numbers)
     numbers -= 1
     return numbers
 
@@ -102,7 +120,7 @@ def renumber(codes: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
     occurs = np.zeros(size, bool)
     occurs[codes] = True
     used = np.flatnonzero(occurs)
-    return used, codes if len(used) == size else run_numbers(occurs).take(codes)
+    return used, codes if len(used) == size else look_up(run_numbers(occurs), codes)
 
 
 def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
@@ -143,6 +161,27 @@ def chunks(length: int, size: int = 2**16) -> list[slice]:
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
 
 
+def chunks_of_runs(keys: np.ndarray, size: int = 2**17) -> list[slice]:
+    """Chunks of sorted keys that keep equal keys together."""
+    cuts = np.unique([0, *np.searchsorted(keys, keys[size::size]), len(keys)]).tolist()
+    return [slice(*pair) for pair in pairwise(cuts)]
+
+
+def each(work: Callable[[T], U], parts: Sequence[T]) -> list[U]:
+    """`work` on every part, in order. numpy and scipy let several threads run at once."""
+    if len(parts) < 3:
+        return list(map(work, parts))
+    with ThreadPoolExecutor(min(pl.thread_pool_size(), 8)) as pool:
+        return list(pool.map(work, parts))
+
+
+def fill(length: int, values: Callable[[slice], np.ndarray], parts: list[slice]) -> np.ndarray:
+    """A float32 array whose every part is `values(part)`."""
+    result = np.empty(length, np.float32)
+    each(lambda part: result.__setitem__(part, values(part)), parts)
+    return result
+
+
 def row_max(matrix: np.ndarray) -> np.ndarray:
     # numpy reduces a short last axis one row at a time, which is many times slower than this.
     return reduce(np.maximum, matrix.T) if matrix.shape[1] <= 16 else matrix.max(axis=1)
@@ -153,11 +192,14 @@ def row_sum(matrix: np.ndarray) -> np.ndarray:
 
 
 def softmax_in_place(scores: np.ndarray) -> np.ndarray:
-    scores -= row_max(scores)[:, None]
-    # Arithmetic on denormal numbers is very slow.
-    np.maximum(scores, -60, out=scores)
-    np.exp(scores, out=scores)
-    scores /= row_sum(scores)[:, None]
+    for part in chunks(len(scores), 2**17 // scores.shape[1] + 1):
+        # Along a short last axis, numpy works on one row at a time.
+        block = scores[part].T.copy() if scores.shape[1] <= 16 else scores[part].T
+        block -= block.max(axis=0)
+        # Arithmetic on denormal numbers is very slow.
+        np.exp(np.maximum(block, -60, out=block), out=block)
+        block /= block.sum(axis=0)
+        scores[part] = block.T
     return scores
 
 

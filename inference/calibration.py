@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from crowdsift.inference import arrays
-from crowdsift.inference.confusion import Fit, Problem
+from crowdsift.inference.confusion import Fit
 from crowdsift.inference.packing import stored
+from crowdsift.inference.problem import Problem
 
 _USUAL_CORRELATION = 0.04  # before any is measured; also that guess's standard error
 _CLEAR_CORRELATION = 0.02
@@ -39,8 +40,11 @@ class Calibration:
 
     def measure(self, problem: Problem, plain: Fit) -> None:
         """Add how far two workers' errors on one item go together."""
-        items = slice(None, None, len(plain.posterior) // _SAMPLED_ITEMS + 1)
-        answers = problem.answers[items] if items.step > 1 else problem.answers
+        items = np.flatnonzero(problem.ballots.per_item >= _FEWEST)
+        items = items[:: len(items) // _SAMPLED_ITEMS + 1]
+        if not len(items):
+            return
+        answers, posterior = problem.answers_to(items), plain.posterior[items, :, 0]
         tables = plain.likelihood[..., 0]
         right = np.einsum("wkk->wk", tables).clip(0, 1)[:, None, :]
         # Errors are weighted by skill, since those who guess would only dilute the measure.
@@ -48,10 +52,6 @@ class Calibration:
         honest /= 1 - 1 / problem.width
         error = honest * (np.eye(problem.width, dtype=np.float32) - right)
         spread = np.broadcast_to(honest * np.sqrt(right * (1 - right)), error.shape)
-
-        posterior = (
-            plain.posterior[items, :, 0] * (problem.ballots.per_item[items] >= _FEWEST)[:, None]
-        )
 
         def pair_products(table: np.ndarray) -> np.ndarray:
             table = table.reshape(-1, problem.width)
@@ -77,7 +77,7 @@ class Calibration:
 
     def probability(self, problem: Problem, fit: Fit) -> np.ndarray:
         """[item, class]. Gold items are predicted blind here, and adjust all the others."""
-        probability = fit.posterior.sum(axis=2)
+        probability = np.einsum("ikm->ik", fit.posterior).copy()
         gold = problem.gold_items
         probability[gold] = fit.blind.sum(axis=2)
         correlation = self.correlation
@@ -102,7 +102,7 @@ class Calibration:
     def _learn_from_gold(self, problem: Problem, fit: Fit, predicted: np.ndarray) -> None:
         gold = problem.gold_items
         short = np.einsum("wlkm->w", fit.counts.workers) < _RECORD_FOR_GOLD
-        novices = problem.answers[gold] @ np.repeat(short, problem.width).astype(np.float32)
+        novices = problem.answers_to(gold) @ np.repeat(short, problem.width).astype(np.float32)
         usable = np.flatnonzero(2 * novices < problem.ballots.per_item[gold])[:_SAMPLED_ITEMS]
         powers = predicted[usable, :, None].clip(1e-4) ** _SHARPNESSES
         known = powers[np.arange(len(usable)), problem.ballots.gold[gold[usable]]]

@@ -8,7 +8,10 @@ import numpy as np
 import polars as pl
 
 from crowdsift.inference import arrays
+from crowdsift.inference.fingerprint import Octets
 from crowdsift.inference.packing import stored
+
+_SAMPLE = 20_000
 
 
 @stored
@@ -30,21 +33,13 @@ class Text:
     @staticmethod
     def concatenate(parts: Sequence["Text"]) -> "Text":
         """Keeps names that no row uses, and sorts them, so that row order decides no code."""
-        first = parts[0].names
-        if len(first) < 1000 and all(part.names.equals(first) for part in parts[1:]):
-            merged, ends = Text(np.arange(len(first)), first), [len(first)] * len(parts)
-        else:
-            merged = Text.of(pl.concat([part.names for part in parts], rechunk=True))
-            ends = np.cumsum([len(part.names) for part in parts]).tolist()
-        order = merged.names.arg_sort()
-        ranks = np.empty(len(order), np.int32)
-        ranks[order.to_numpy()] = np.arange(len(order), dtype=np.int32)
-        ranks = ranks.take(merged.codes)
+        ranks, names = _ranked(pl.concat([part.names for part in parts], rechunk=True))
+        ends = np.cumsum([len(part.names) for part in parts]).tolist()
         codes = [
             arrays.look_up(ranks[end - len(part.names) : end], part.codes)
             for part, end in zip(parts, ends, strict=True)
         ]
-        return Text(arrays.concatenate(codes), merged.names.gather(order))
+        return Text(arrays.concatenate(codes), names)
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -102,10 +97,27 @@ class Rows:
 
 
 def pick(values: pl.Series, rows: np.ndarray) -> pl.Series:
-    return values.gather(pl.Series(rows.astype(np.uint32)))
+    return values[pl.Series(rows.astype(np.uint32))]
 
 
-def _factorise(values: pl.Series, seed: int = 0) -> tuple[np.ndarray, pl.Series]:
+def _factorise(values: pl.Series) -> tuple[np.ndarray, pl.Series]:
+    """Codes and distinct names, by whichever way is quickest for the column's shape."""
+    if len(values) < _SAMPLE:
+        return _by_sorting_hashes(values)
+    sample = values.head(_SAMPLE)
+    if sample.rle_id()[-1] < _SAMPLE / 2:
+        heads = values.ne_missing(values.shift())
+        codes, names = _by_sorting_hashes(values.filter(heads))
+        return arrays.look_up(codes, arrays.run_numbers(heads.to_numpy())), names
+    if sample.n_unique() < _SAMPLE / 2:
+        categories = pl.Categories.random()
+        coded = values.cast(pl.Categorical(categories))
+        codes = coded.to_physical().to_numpy().view(np.int32)
+        return codes, categories.to_series().head(int(codes.max()) + 1)
+    return _by_sorting_hashes(values)
+
+
+def _by_sorting_hashes(values: pl.Series, seed: int = 0) -> tuple[np.ndarray, pl.Series]:
     """Group by a hash, which sorts far faster than text, then regroup any rows that collided."""
     width = len(values).bit_length()
     hashes = (values.hash(seed).to_numpy() >> (width + 1)).view(np.int64)
@@ -113,7 +125,39 @@ def _factorise(values: pl.Series, seed: int = 0) -> tuple[np.ndarray, pl.Series]
     names = pick(values, firsts)
     collided = pick(names, codes) != values
     if collided.any():
-        more_codes, more_names = _factorise(values.filter(collided), seed + 1)
+        more_codes, more_names = _by_sorting_hashes(values.filter(collided), seed + 1)
         codes[collided.to_numpy()] = more_codes + len(names)
         names = pl.concat([names, more_names], rechunk=True)
     return codes, names
+
+
+def _ranked(values: pl.Series) -> tuple[np.ndarray, pl.Series]:
+    """Each value's place among the distinct ones, and those in order.
+
+    Comparing eight bytes at a time as integers is many times faster than comparing text.
+    """
+    if len(values) < _SAMPLE:
+        names = values.unique().sort()
+        return names.search_sorted(values).to_numpy().view(np.int32), names
+    words = Octets(values)
+    order = np.arange(len(values), dtype=np.int32)
+    heads = np.zeros(len(values), bool)
+    heads[0] = True
+    unsettled, offset = order.copy(), 0
+    while len(unsettled):
+        rows = order[unsettled]
+        ended = bool((words.lengths[rows] <= offset).all())
+        # Texts that differ only by trailing zero bytes differ in length.
+        keys = words.lengths[rows] if ended else words.at(rows, offset).byteswap()
+        offset += 8
+        if not ended and (keys == keys[0]).all():
+            continue
+        moves = np.argsort(keys)
+        moves = moves[arrays.sort_order(arrays.run_numbers(heads[unsettled])[moves])]
+        order[unsettled] = rows[moves]
+        heads[unsettled] |= arrays.run_heads(keys[moves])
+        tied = ~heads[unsettled]
+        unsettled = unsettled[:0] if ended else unsettled[tied | np.append(tied[1:], False)]
+    ranks = np.empty(len(values), np.int32)
+    ranks[order] = arrays.run_numbers(heads)
+    return ranks, pick(values, order[heads])

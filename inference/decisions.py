@@ -55,7 +55,7 @@ class Docket:
     ) -> pl.DataFrame:
         """The decision rows. A slot of -1 is a task that is decided once and not kept."""
         answers = sheet.per_task(sheet.ballots.per_item).astype(np.int64)
-        rows = np.bincount(sheet.task, minlength=len(sheet.tasks))
+        rows = answers + sheet.per_task(sheet.skips).astype(np.int64)
         is_gold = (sheet.per_task(~sheet.is_gold) == 0) & (rows > 0)
         enough = np.zeros(len(rows), bool)
         if settings.overlap is not None:

@@ -29,8 +29,8 @@ class Step:
     replayed: bool = field(default=False, init=False)
     wants_snapshot: bool = field(default=False, init=False)
 
-    def add(self, checked: Checked, source: str, settings: Settings, position: int) -> None:
-        self.answers += events.encode(checked.answers, source, settings, position)
+    def add(self, checked: Checked, source: str, settings: Settings) -> None:
+        self.answers += events.encode(checked.answers, source, settings, in_order=True)
         if len(checked.rejected):
             self.rejected.append(checked.rejected)
 

@@ -14,22 +14,24 @@ from crowdsift.inference.settings import Settings
 END = 2**62
 # An answer without a time in bounded input is later than any that has one.
 UNTIMED = 2**62
+# The position of rows that reach the grouping stage in the order of the input.
+IN_ORDER = -1
 # On a live feed, a time further ahead of the clock than this is a mistake.
 CLOCK_SKEW_US = 10_000_000
 
 
 def encode(
-    answers: pl.DataFrame, source: str, settings: Settings, first_position: int | None = None
+    answers: pl.DataFrame, source: str, settings: Settings, in_order: bool = False
 ) -> Iterator[tuple[str, Rows]]:
     """Each project's events.
 
     A clock may add the column `due`, in microseconds: the moment that picks an event's window,
-    and that stands in for a missing time. Rows are numbered from `first_position`; without it,
-    their order is the column `position`, if there is one.
+    and that stands in for a missing time. Unless batches come `in_order`, the order of the input
+    is the column `position`, if there is one.
     """
     if answers.is_empty():
         return
-    rows = _rows(answers, source, settings, first_position)
+    rows = _rows(answers, source, settings, in_order)
     if "project" not in answers.columns:
         yield "", rows
         return
@@ -65,9 +67,7 @@ def shard(rows: Rows, shards: int) -> Iterator[tuple[int, Rows]]:
     return split(rows, homes)
 
 
-def _rows(
-    answers: pl.DataFrame, source: str, settings: Settings, first_position: int | None
-) -> Rows:
+def _rows(answers: pl.DataFrame, source: str, settings: Settings, in_order: bool) -> Rows:
     length, present = len(answers), set(answers.columns)
 
     def text(name: str) -> Text:
@@ -103,9 +103,7 @@ def _rows(
             "time": time,
             "stamped": stamped,
             "position": (
-                numbers("position", 0, np.int64)
-                if first_position is None
-                else np.arange(first_position, first_position + length)
+                arrays.constant(IN_ORDER, length) if in_order else numbers("position", 0, np.int64)
             ),
             "window": window,
             "source": Text.repeat(source, length),

@@ -20,18 +20,27 @@ def mix(values: np.ndarray) -> np.ndarray:
     return values
 
 
+class Octets:
+    """Texts as their UTF-8 bytes, read eight at a time."""
+
+    def __init__(self, texts: pl.Series) -> None:
+        self.lengths = texts.str.len_bytes().to_numpy().astype(np.int32)
+        self._starts = np.cumsum(self.lengths, dtype=np.int64) - self.lengths
+        data = texts.str.join("").cast(pl.Binary).item() + bytes(8)
+        self._words = np.ndarray((len(data) - 7,), "<u8", data, strides=(1,))
+
+    def at(self, rows: np.ndarray, offset: int) -> np.ndarray:
+        """These texts' bytes from `offset`, the first being the lowest, and zeros past the end."""
+        places = np.minimum(self._starts[rows] + offset, len(self._words) - 1)
+        return self._words[places] & _TAIL_MASKS[(self.lengths[rows] - offset).clip(0, 8)]
+
+
 def fingerprint(texts: pl.Series) -> np.ndarray:
     """One uint64 for each text; 0 for an empty or null one."""
-    texts = texts.fill_null("")
-    lengths = texts.str.len_bytes().to_numpy().astype(np.int64)
-    data = texts.str.join("").cast(pl.Binary).item() + bytes(8)
-    words = np.ndarray((len(data) - 7,), "<u8", data, strides=(1,))
-    starts = np.cumsum(lengths) - lengths
-    hashes = mix(lengths)
-    rows = np.flatnonzero(lengths)
-    starts, left = starts[rows], lengths[rows]
+    words = Octets(texts.fill_null(""))
+    hashes, rows, offset = mix(words.lengths), np.flatnonzero(words.lengths), 0
     while len(rows):
-        hashes[rows] = mix(hashes[rows] ^ (words[starts] & _TAIL_MASKS[np.minimum(left, 8)]))
-        longer = left > 8
-        rows, starts, left = rows[longer], starts[longer] + 8, left[longer] - 8
+        hashes[rows] = mix(hashes[rows] ^ words.at(rows, offset))
+        offset += 8
+        rows = rows[words.lengths[rows] > offset]
     return hashes

@@ -4,6 +4,7 @@ import numpy as np
 
 from crowdsift.inference import arrays
 from crowdsift.inference.columns import Rows, Text
+from crowdsift.inference.events import IN_ORDER
 from crowdsift.inference.fingerprint import mix
 
 CONTENT = ("question", "worker", "label", "gold", "seconds", "page")
@@ -23,7 +24,10 @@ def latest(rows: Rows, withdrawn: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if not heads.all():
         alone = heads & np.append(heads[1:], True)
         contested, groups = np.flatnonzero(~alone), arrays.run_numbers(heads)
-        winners = contested[_last_of_each_id(rows.take(order[contested]), groups[contested])]
+        rivals = rows.take(order[contested])
+        if rivals["position"][0] == IN_ORDER:
+            rivals = rivals.replace(position=order[contested])
+        winners = contested[_last_of_each_id(rivals, groups[contested])]
         kept = np.concatenate([np.flatnonzero(alone), winners])
         kept = kept[arrays.sort_order(groups[kept])]
         order, heads = order[kept], arrays.run_heads(groups[kept])

@@ -8,8 +8,9 @@ from crowdsift.inference import arrays, confusion, table_scores
 from crowdsift.inference.belief import Belief
 from crowdsift.inference.calibration import Calibration
 from crowdsift.inference.columns import Rows
-from crowdsift.inference.confusion import KINDS, Counts, Fit, Problem
+from crowdsift.inference.confusion import KINDS, Counts, Fit
 from crowdsift.inference.packing import stored
+from crowdsift.inference.problem import Problem
 from crowdsift.inference.records import HALF_LIFE, Visit
 from crowdsift.inference.sheet import Ballots, Sheet
 from crowdsift.inference.store import Shelf
@@ -170,7 +171,13 @@ class Learner:
         slots = np.append(0, slots[has_table])
         questions, question = arrays.renumber(ballots.question, len(self.classes))
         problem = Problem(
-            Ballots(ballots.item, numbers.take(worker), ballots.column, question, ballots.gold),
+            Ballots(
+                ballots.item,
+                arrays.look_up(numbers, worker),
+                ballots.column,
+                question,
+                ballots.gold,
+            ),
             vocabulary.offered(questions),
             spam_odds=np.append(SPAM_ODDS, self.spam_odds[slots[1:]]),
             lapsed=np.append(0, lapses[has_table]),

@@ -4,11 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
-import polars as pl
 
 from crowdsift.inference import arrays, deciding, timing, verdicts
 from crowdsift.inference.belief import Belief
-from crowdsift.inference.columns import Rows, Text, pick
+from crowdsift.inference.columns import Rows, Text
 from crowdsift.inference.decisions import Docket
 from crowdsift.inference.earlier import Earlier
 from crowdsift.inference.estimates import Estimator, Words
@@ -18,14 +17,13 @@ from crowdsift.inference.learner import Learner
 from crowdsift.inference.many_classes import Guessing
 from crowdsift.inference.packing import stored
 from crowdsift.inference.records import Records, Visit
-from crowdsift.inference.results import TIMINGS, Results, Stamp, refusals
+from crowdsift.inference.results import Results, Stamp, refusals
+from crowdsift.inference.sampling import sample_times
 from crowdsift.inference.settings import Settings
 from crowdsift.inference.sheet import Sheet
 from crowdsift.inference.vocabulary import FEW_CLASSES, Vocabulary
 from crowdsift.inference.weights import Crowd
 from crowdsift.schemas.errors import InputError
-
-_SAMPLED_TIMES = 100_000
 
 
 @stored
@@ -131,7 +129,7 @@ class Model:
                 "workers": stamp.frame("worker", judged.columns),
                 "estimates": stamp.frame("estimate", estimates),
             }
-            | self._timings(sheet, choices)
+            | sample_times(sheet, choices.label, self.vocabulary, self.project)
         )
 
     def _newest(self, parts: list[Grouped]) -> tuple[Rows, np.ndarray, np.ndarray]:
@@ -207,23 +205,3 @@ class Model:
         return deciding.by_codebook(
             choices, settings.codebook, votes, probability, sheet, self.vocabulary
         )
-
-    def _timings(self, sheet: Sheet, choices: deciding.Choices) -> dict[str, pl.DataFrame]:
-        """The timed answers of evenly spaced tasks."""
-        ballots, stride = sheet.ballots, len(sheet.item) // _SAMPLED_TIMES + 1
-        seconds = arrays.take(sheet.seconds, sheet.answered)
-        sampled = (sheet.item_task % stride == 0).take(ballots.item)
-        rows = np.flatnonzero(sampled & (seconds > 0))[:_SAMPLED_TIMES]
-        if not len(rows):
-            return {}
-        item = ballots.item[rows]
-        labels = self.vocabulary.decode(arrays.take(ballots.question, item), ballots.column[rows])
-        columns = [
-            pl.Series([self.project or None], dtype=pl.String).new_from_index(0, len(rows)),
-            pick(sheet.tasks, sheet.item_task[item]),
-            pick(sheet.workers, ballots.worker[rows]),
-            labels.values(),
-            pick(choices.label, sheet.item_task[item]),
-            pl.Series(seconds[rows].astype(float)),
-        ]
-        return {"timings": pl.DataFrame(dict(zip(TIMINGS, columns, strict=True)))}

@@ -6,6 +6,7 @@ answers: the last is the worker's record, and the shorter ones show a change.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -72,8 +73,6 @@ class Visit:
         self._stamp: np.ndarray | None = None  # the worker's clock when a row first came, or NaN
         self.old_share = np.ones(1, np.float32)
 
-        question = arrays.take(sheet.ballots.question, sheet.item)
-        self._keys = {"worker": arrays.look_up(self.slots, sheet.worker), "question": question}
         before = records.clock[self.slots]
         fresh = self._take_back(owners, old, families) if len(old) else slice(None)
         self.clock = before + np.bincount(sheet.worker[fresh], minlength=len(self.slots))
@@ -126,6 +125,13 @@ class Visit:
         rows = Rows(self._keys | self._columns | {"stamp": stamp})
         records.ledger.put(self.tasks, self._sheet.task, rows)
 
+    @cached_property
+    def _keys(self) -> dict[str, np.ndarray]:
+        """With its task, these say which answer a row is."""
+        sheet = self._sheet
+        question = arrays.take(sheet.ballots.question, sheet.item)
+        return {"worker": arrays.look_up(self.slots, sheet.worker), "question": question}
+
     def _take_back(self, owners: np.ndarray, old: Rows, families: list[Sums]) -> np.ndarray:
         """Subtract the tasks' earlier rows. Returns which of the sheet's rows are new."""
         order = np.argsort(self.slots)
@@ -150,17 +156,22 @@ class Visit:
         self, family: Sums, rows: Rows, worker: np.ndarray, age: np.ndarray | None, sign: int
     ) -> None:
         size = len(self.slots)
-        totals: Terms = {}
-        for part in arrays.chunks(len(worker), max(2**16, 2 * size)):
+
+        def sums_of(part: slice) -> Terms:
             places = worker[part].astype(np.intp)
-            weights: Any = [None] if age is None else 0.5 ** (age[part] / HALF_LIVES[:, None])
-            for name, values in family.terms(rows.take(part)).items():
-                counts = [
-                    np.bincount(places, values if weight is None else values * weight, size)
-                    for weight in weights
-                ]
-                totals[name] = totals.get(name, 0) + np.array(counts).T
-        for name, sums in totals.items():
-            self._sums[name] = self[name] + sign * sums
+            weights: Any = [1] if age is None else 0.5 ** (age[part] / HALF_LIVES[:, None])
+            return {
+                name: np.array(
+                    [
+                        np.bincount(places, values if age is None else values * w, size)
+                        for w in weights
+                    ]
+                ).T
+                for name, values in family.terms(rows.take(part)).items()
+            }
+
+        parts = arrays.each(sums_of, arrays.chunks(len(worker), max(2**17, 32 * size)))
+        for name in parts[0] if parts else ():
+            self._sums[name] = self[name] + sign * sum(part[name] for part in parts)
             if family.fades:
                 self._fading.add(name)

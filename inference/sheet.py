@@ -26,7 +26,10 @@ class Ballots:
 
     @cached_property
     def per_item(self) -> np.ndarray:
-        return np.bincount(self.item, minlength=len(self.gold)).astype(np.int32)
+        starts = np.flatnonzero(arrays.run_heads(self.item))
+        counts = np.zeros(len(self.gold), np.int32)
+        counts[self.item[starts]] = np.diff(starts, append=len(self.item))
+        return counts
 
     @cached_property
     def checked(self) -> np.ndarray:
@@ -43,7 +46,17 @@ class Candidates:
     """
 
     column: np.ndarray  # [item, cell], SKIP where the cell is unused
-    cell: np.ndarray  # for each ballot: its place in the flattened matrix, or the size if none
+    ballots: Ballots
+    places: np.ndarray | None = None  # None where a cell is a class
+
+    @cached_property
+    def cell(self) -> np.ndarray:
+        """Each ballot's place in the flattened matrix, or the matrix's size if it has none."""
+        if self.places is not None:
+            return self.places
+        cell = self.ballots.item * np.intp(self.column.shape[1])
+        cell += self.ballots.column
+        return cell
 
     def total(self, weights: np.ndarray | None = None) -> np.ndarray:
         """[item, cell]: the sum of the ballots' weights, by default their number."""
@@ -62,7 +75,6 @@ class Sheet:
     questions: Text  # for each item
     item_task: np.ndarray
     # For each row, skips included.
-    task: np.ndarray
     item: np.ndarray
     worker: np.ndarray
     column: np.ndarray
@@ -97,7 +109,6 @@ class Sheet:
             workers=worker.names,
             questions=questions,
             item_task=item_task,
-            task=task.codes,
             item=item,
             worker=worker.codes,
             column=column,
@@ -107,6 +118,16 @@ class Sheet:
             ballots=ballots,
             candidates=_candidates(ballots, vocabulary),
         )
+
+    @cached_property
+    def task(self) -> np.ndarray:
+        """For each row."""
+        return arrays.look_up(self.item_task, self.item)
+
+    @cached_property
+    def skips(self) -> np.ndarray:
+        """For each item."""
+        return np.bincount(self.item[self.column == SKIP], minlength=len(self.item_task))
 
     @cached_property
     def is_gold(self) -> np.ndarray:
@@ -121,6 +142,10 @@ class Sheet:
     def words(self) -> tuple[np.ndarray, np.ndarray]:
         """Each row's word, and each word's first row."""
         return arrays.group_numbers(self.task, self.worker)
+
+    @cached_property
+    def chunks(self) -> list[slice]:
+        return arrays.chunks_of_runs(self.item)
 
     def per_row(self, values: np.ndarray, skipped: float = 0) -> np.ndarray:
         """A value for each ballot as one for each row."""
@@ -181,10 +206,7 @@ def _candidates(ballots: Ballots, vocabulary: Vocabulary) -> Candidates:
     if width <= FEW_CLASSES:
         questions, places = arrays.renumber(ballots.question, len(vocabulary.questions))
         columns = np.where(vocabulary.offered(questions), np.arange(width), SKIP).astype(np.int8)
-        index = np.int32 if items * width < 2**31 else np.int64
-        cell = ballots.item * index(width)
-        cell += ballots.column
-        return Candidates(columns.take(places, axis=0), cell)
+        return Candidates(columns.take(places, axis=0), ballots)
 
     gold_items = np.flatnonzero(ballots.gold != SKIP)
     item = np.concatenate([ballots.item, gold_items])
@@ -201,4 +223,4 @@ def _candidates(ballots: Ballots, vocabulary: Vocabulary) -> Candidates:
     place = np.where(rank < cells, item[firsts].astype(np.int64) * cells + rank, items * cells)
     columns = np.full(items * cells + 1, SKIP, np.int32)
     columns[place] = column[firsts]
-    return Candidates(columns[:-1].reshape(items, cells), place[pair[: len(ballots.item)]])
+    return Candidates(columns[:-1].reshape(items, cells), ballots, place[pair[: len(ballots.item)]])

@@ -44,9 +44,7 @@ def aggregate(
     frame = rename_columns(side_tables.as_frame(table), columns or {})
     skips = (skip_labels,) if isinstance(skip_labels, str) else tuple(skip_labels)
     step = Step(closes=END)
-    step.add(
-        check_answers(frame, "table", Spelling(skips, date_order)), "table", checked_settings, 0
-    )
+    step.add(check_answers(frame, "table", Spelling(skips, date_order)), "table", checked_settings)
     results = Engine().take(step, checked_settings)
     frames = [results[name] for name in OUTPUTS]
     if side_tables.is_pandas(table):

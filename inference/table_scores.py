@@ -4,7 +4,8 @@ import numpy as np
 
 from crowdsift.inference import arrays
 from crowdsift.inference.arrays import normalised
-from crowdsift.inference.confusion import Fit, Problem
+from crowdsift.inference.confusion import Fit
+from crowdsift.inference.problem import Problem
 
 
 def of_ballots(problem: Problem, fit: Fit, count: int) -> tuple[np.ndarray, ...]:
@@ -14,15 +15,18 @@ def of_ballots(problem: Problem, fit: Fit, count: int) -> tuple[np.ndarray, ...]
     removal = 1 / fit.likelihood.reshape(-1, width * kinds)
     class_prior = fit.class_prior.astype(np.float32).ravel()
     right, backing, chance = np.empty((3, count), np.float32)
-    for part in arrays.chunks(count):
+
+    def score(part: slice) -> None:
         item, column = ballots.item[part], ballots.column[part]
         states = posterior.take(item, axis=0)
-        given = np.arange(len(item)) * width + column
-        right[part] = arrays.row_sum(states.reshape(-1, kinds).take(given, axis=0))
+        given = (np.arange(len(item)) * width + column) * kinds
+        right[part] = sum(states.ravel().take(given + kind) for kind in range(kinds))
         states *= removal.take(problem.cells[part], axis=0)
-        backing[part] = arrays.row_sum(states.reshape(-1, kinds).take(given, axis=0))
+        backing[part] = sum(states.ravel().take(given + kind) for kind in range(kinds))
         backing[part] /= arrays.row_sum(states)
         chance[part] = class_prior.take(arrays.take(ballots.question, item) * width + column)
+
+    arrays.each(score, arrays.chunks(count))
     return right, backing, chance
 
 

@@ -58,33 +58,37 @@ def observe(sheet: Sheet, visit: Visit) -> None:
         visit.note(**dict.fromkeys(names, nothing))
         return
     page, share = _pages(sheet, visit.old_share)
-    seconds = sheet.seconds * share
-    timed = timed.astype(np.float32)
-    share = share * timed
-    log_seconds = np.log(seconds, out=np.zeros_like(seconds), where=seconds > 0)
-    pace = {"share": share, "log_seconds": log_seconds}
-    visit.add(PACE, **pace)
-
-    others = _others_mean(sheet.item, seconds, timed, 0)
+    length, worker = len(timed), sheet.worker
+    seconds = sheet.seconds if page is None else sheet.seconds * share
+    weight = timed.astype(np.float32) if not timed.all() else arrays.constant(1, length, np.float32)
+    share = weight if page is None else share * weight
+    logs = arrays.fill(length, lambda part: np.log(seconds[part].clip(1e-9)), sheet.chunks)
+    visit.add(PACE, share=share, log_seconds=logs)
+    others = _others_mean(sheet, seconds, weight, 0)
     others = _page_mean(others, page, others > 0)
-    visit.add(RAW, **pace, others_seconds=others)
+    visit.add(RAW, share=share, log_seconds=logs, others_seconds=others)
 
     count = visit.latest("pace_n")
     usual = arrays.ratio(visit.latest("pace_log"), count, 0).astype(np.float32)
-    bent = -_BEND / (
-        _BEND + np.exp((_STEEPNESS * (log_seconds - usual.take(sheet.worker))).clip(max=30))
-    )
-    del pace, log_seconds, seconds
+
+    def bend(part: slice) -> np.ndarray:
+        excess = _STEEPNESS * (logs[part] - usual.take(worker[part]))
+        return -_BEND / (_BEND + np.exp(excess.clip(max=30)))
+
+    bent = arrays.fill(length, bend, sheet.chunks)
     visit.add(SPREAD, share=share, bent=bent)
     mean = arrays.ratio(visit.latest("bent_x"), count, 0)
     spread = np.sqrt((arrays.ratio(visit.latest("bent_xx"), count, 0) - mean**2).clip(0))
-    scale = arrays.ratio(spread > _MIN_SPREAD, spread, 0)
-    slowness = bent - mean.astype(np.float32).take(sheet.worker)
-    slowness *= scale.astype(np.float32).take(sheet.worker)
-    slowness.clip(-_CLIP, _CLIP, out=slowness)
+    mean, scale = np.array([mean, arrays.ratio(spread > _MIN_SPREAD, spread, 0)], np.float32)
+
+    def standardise(part: slice) -> np.ndarray:
+        return ((bent[part] - mean.take(worker[part])) * scale.take(worker[part])).clip(
+            -_CLIP, _CLIP
+        )
+
+    slowness = arrays.fill(length, standardise, sheet.chunks)
     # A task that few have timed is taken to be of nearly average difficulty.
-    difficulty = _others_mean(sheet.item, slowness, share, 1)
-    difficulty = _page_mean(difficulty, page, others > 0)
+    difficulty = _page_mean(_others_mean(sheet, slowness, share, 1), page, others > 0)
     visit.add(ROBUST, share=share, others_seconds=others, slowness=slowness, difficulty=difficulty)
 
 
@@ -116,17 +120,17 @@ def _pages(sheet: Sheet, old_share: np.ndarray) -> tuple[np.ndarray | None, np.n
     return page, np.minimum(1 / np.bincount(page).take(page), old_share).astype(np.float32)
 
 
-def _others_mean(
-    item: np.ndarray, values: np.ndarray, weights: np.ndarray, prior: float
-) -> np.ndarray:
+def _others_mean(sheet: Sheet, values: np.ndarray, weights: np.ndarray, prior: float) -> np.ndarray:
     """For each row, the weighted mean of its item's other rows, with `prior` weight on zero."""
-    weighted = values * weights
-    sums, totals = np.bincount(item, weighted), np.bincount(item, weights) + prior
-    means = np.empty(len(item), np.float32)
-    for part in arrays.chunks(len(item)):
-        rest = totals.take(item[part]) - weights[part]
-        means[part] = (sums.take(item[part]) - weighted[part]) / np.maximum(rest, 1e-9)
-    return means
+
+    def means(part: slice) -> np.ndarray:
+        item = (sheet.item[part] - sheet.item[part.start]).astype(np.intp)
+        weight = weights[part].astype(float)
+        weighted = values[part] * weight
+        rest = (np.bincount(item, weight) + prior).take(item) - weight
+        return (np.bincount(item, weighted).take(item) - weighted) / np.maximum(rest, 1e-9)
+
+    return arrays.fill(len(values), means, sheet.chunks)
 
 
 def _page_mean(values: np.ndarray, page: np.ndarray | None, known: np.ndarray) -> np.ndarray:

@@ -71,11 +71,10 @@ def observe(sheet: Sheet, visit: Visit, belief: Belief) -> None:
     """Add the window's answers to its workers' records."""
     peer_skips = arrays.constant(0, len(sheet.item), np.float32)
     if not isinstance(sheet.answered, slice):
-        rows = np.bincount(sheet.item)
-        rate = arrays.ratio(rows - sheet.ballots.per_item - 1.0, rows - 1.0, 0.5)
+        rate = arrays.ratio(sheet.skips - 1, sheet.skips + sheet.ballots.per_item - 1, 0.5)
         peer_skips = rate.astype(np.float32).take(sheet.item) * (sheet.column == SKIP)
     columns = {
-        "checked": sheet.per_row(sheet.ballots.checked.take(sheet.ballots.item)),
+        "checked": sheet.per_row(arrays.look_up(sheet.ballots.checked, sheet.ballots.item)),
         "backing": sheet.per_row(belief.backing),
     }
     visit.add(TOTALS, **columns, column=sheet.column, peer_skips=peer_skips)

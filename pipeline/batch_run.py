@@ -18,6 +18,7 @@ from crowdsift.pipeline.job import Job
 from crowdsift.pipeline.outputs import TIMINGS_FILE
 from crowdsift.pipeline.readers import read_answers
 from crowdsift.pipeline.readers.files import source_name
+from crowdsift.pipeline.startup import import_direct
 from crowdsift.schemas.views import OUTPUTS
 
 
@@ -41,22 +42,19 @@ def run_batch(job: Job, folder: Folder, console: Console) -> Results:
     with ThreadPoolExecutor(1) as pool:
         try:
             reading = pool.submit(_read, job, console, stop)
-            from crowdsift.pipeline.direct import run_pipeline
-
-            run_pipeline(job, steps(reading), deliver)
+            import_direct(job.reads_only_local_files).run_pipeline(job, steps(reading), deliver)
         finally:
             stop.set()
     return outcomes[0]
 
 
 def _read(job: Job, console: Console, stop: Event) -> Step:
-    step, position = Step(closes=END), 0
+    step = Step(closes=END)
     for path in job.files:
         for checked in read_answers(path, job.reading, console.note):
             if stop.is_set():
                 return step
-            step.add(checked, source_name(path), job.settings, position)
-            position += len(checked.answers)
+            step.add(checked, source_name(path), job.settings)
             console.count(answers=len(checked.answers))
     return step
 
@@ -79,4 +77,5 @@ def _write(results: Results, job: Job, folder: Folder) -> None:
         path.replace(folder.path / path.name)
     drafts.rmdir()
     if len(timings := results["timings"]):
-        recent_timings(timings).write_parquet(folder.path / TIMINGS_FILE, compression="lz4")
+        timings = timings if job.settings.window is None else recent_timings(timings)
+        timings.write_parquet(folder.path / TIMINGS_FILE, compression="lz4")

@@ -8,6 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from crowdsift.inference.results import Results
+from crowdsift.inference.sampling import SAMPLED_TIMES
 from crowdsift.pipeline.folder import replace_file
 from crowdsift.pipeline.formats import write_table
 from crowdsift.pipeline.outputs import TIMINGS_FILE, read_timings
@@ -15,7 +16,6 @@ from crowdsift.schemas.errors import InputError
 from crowdsift.schemas.views import OUTPUTS, empty_frame
 
 _PART_ROWS = 50_000
-_KEPT_TIMES = 100_000
 _TIMINGS_EVERY_S = 5
 
 
@@ -53,9 +53,9 @@ class FilesSink:
 
 def recent_timings(timings: pl.DataFrame) -> pl.DataFrame:
     """A task's answers come again at each revision; the last is kept."""
-    timings = timings.tail(2 * _KEPT_TIMES)
+    timings = timings.tail(2 * SAMPLED_TIMES)
     latest = pl.struct("project", "task", "worker", "seconds").is_last_distinct()
-    return timings.filter(latest).tail(_KEPT_TIMES)
+    return timings.filter(latest).tail(SAMPLED_TIMES)
 
 
 class _AppendedFile:

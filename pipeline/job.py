@@ -33,6 +33,10 @@ class Job:
     runner: str = LOCAL_RUNNER
     overwrite: bool = False
 
+    @property
+    def reads_only_local_files(self) -> bool:
+        return not any("://" in path for path in self.files)
+
     def manifest(self) -> dict[str, Any]:
         """What makes this run differ from another. It holds no secret."""
         files = [

@@ -17,6 +17,7 @@ from crowdsift.pipeline.feeds.protocol import Feed, Polled
 from crowdsift.pipeline.files_sink import FilesSink
 from crowdsift.pipeline.folder import Folder
 from crowdsift.pipeline.job import Job
+from crowdsift.pipeline.startup import import_direct
 from crowdsift.schemas.checking import Checked
 from crowdsift.schemas.views import OUTPUTS
 
@@ -38,9 +39,9 @@ def run_live(job: Job, folder: Folder, console: Console) -> None:
         for name in (signal.SIGINT, signal.SIGTERM):
             cleanup.callback(signal.signal, name, signal.signal(name, interrupt))
         run = _LiveRun(job, folder, console, cleanup)
-        from crowdsift.pipeline.direct import run_pipeline
-
-        run_pipeline(job, run.steps(interrupted), run.deliver)
+        import_direct(job.reads_only_local_files).run_pipeline(
+            job, run.steps(interrupted), run.deliver
+        )
         folder.record(finished=run.ended)
 
 
@@ -58,22 +59,22 @@ class _LiveRun:
         cleanup.callback(self._checkpoint.close)
         facts = self._checkpoint.facts
         sources = facts.get("sources", {"clock": {"window": job.settings.window}, "feeds": {}})
-        self._clock, self._position = Clock(**sources["clock"]), sources.get("position", 0)
+        self._clock, self._answers = Clock(**sources["clock"]), sources.get("answers", 0)
         for feed in self._feeds:
             feed.open(sources["feeds"].get(feed.name))
             cleanup.callback(feed.close)
         folder.record(finished=False)
         self._files = FilesSink(folder.path, job.output_format, facts.get("sizes", {}))
         cleanup.callback(self._files.save_timings)
-        if self._position:
-            console.note(f"resuming after {self._position:,} answers")
+        if self._answers:
+            console.note(f"resuming after {self._answers:,} answers")
 
     def steps(self, interrupted: Event) -> Iterator[Step]:
         yield from self._checkpoint.replay()
         self._console.doing("following")
         clock, step = self._clock, Step()
         stored_at = polled_at = time.monotonic()
-        stored_position, decided, was_behind = self._position, clock.closed, True
+        stored_answers, decided, was_behind = self._answers, clock.closed, True
         while True:
             stopping = interrupted.is_set()
             polls = [feed.poll() for feed in self._feeds]
@@ -95,10 +96,10 @@ class _LiveRun:
                 step.closes = decided = clock.closed
 
             waited = moment > stored_at + _STORE_EVERY_S and (step.answers or step.rejected)
-            if step.closes is not None or waited or self._position > stored_position + _STORE_ROWS:
+            if step.closes is not None or waited or self._answers > stored_answers + _STORE_ROWS:
                 self._store(step)
                 yield step
-                step, stored_at, stored_position = Step(), moment, self._position
+                step, stored_at, stored_answers = Step(), moment, self._answers
             if self.ended or stopping:
                 return
             if not behind:
@@ -123,8 +124,8 @@ class _LiveRun:
         answers = (
             self._clock.admit(checked.answers, now) if len(checked.answers) else checked.answers
         )
-        step.add(Checked(answers, checked.rejected), source, self._job.settings, self._position)
-        self._position += len(answers)
+        step.add(Checked(answers, checked.rejected), source, self._job.settings)
+        self._answers += len(answers)
         self._console.count(answers=len(answers))
 
     @staticmethod
@@ -133,7 +134,7 @@ class _LiveRun:
 
     def _store(self, step: Step) -> None:
         positions = {feed.name: feed.position() for feed in self._feeds}
-        sources = {"clock": asdict(self._clock), "position": self._position, "feeds": positions}
+        sources = {"clock": asdict(self._clock), "answers": self._answers, "feeds": positions}
         self._checkpoint.store(step, sources)
         for feed in self._feeds:
             feed.acknowledge()

@@ -37,6 +37,6 @@ def _crowd(estimates: pl.DataFrame) -> str:
         (pl.col(names) * pl.col("tasks")).sum() / pl.sum("tasks")
     ).row(0)
     return (
-        f"{size:.1f} workers a task, of whom {answering:.1f} answer at random and {skipping:.1f}"
+        f"{size:.1f} workers a task, of whom {answering:.1f} give no information and {skipping:.1f}"
         f" only skip; skip rate {m:.1%}, accuracy {mu:.1%}"
     )

@@ -47,13 +47,12 @@ def counting(events):
 def feed(batches, restarts=False, **options):
     """Each batch arrives in a window of its own."""
     job = Settings.of(window="1s", **options).for_live_feed()
-    engine, parts, position = Engine(), [], 0
+    engine, parts = Engine(), []
     for window, batch in enumerate([*batches, []]):
         checked = decode_records(batch, "feed")
         checked = checked._replace(answers=checked.answers.with_columns(due=window * 1_000_000))
         step = Step(closes=window if batch else END)
-        step.add(checked, "feed", job, position)
-        position += len(batch)
+        step.add(checked, "feed", job)
         parts.append(engine.take(step, job))
         engine = unpack(pack(engine)) if restarts else engine
     return Results.merge(parts)

@@ -12,6 +12,8 @@ resumes when it is started again with the same --out. Other options are passed t
 """
 
 import argparse
+import gc
+import signal
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -84,8 +86,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
+    gc.disable()
     from crowdsift.pipeline.job import LOCAL_RUNNER
 
+    # Polars installs a handler of its own, under which one Ctrl-C can be raised twice.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     job = _job(args)
     if job.beam_args:
         from crowdsift.pipeline.direct import check_beam_args
@@ -96,6 +101,7 @@ def main(args: argparse.Namespace) -> None:
     else:
         from crowdsift.pipeline.cluster import run_on_cluster
 
+        gc.enable()
         run_on_cluster(job)
     if args.report:
         from crowdsift.pipeline.report import write_report
