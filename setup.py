@@ -38,7 +38,7 @@ setup(
         "kafka": ["confluent-kafka>=2.10"],
         "gcp": ["apache-beam[gcp]"],
         "webhook": ["aiohttp>=3.12"],
-        "test": ["aiohttp>=3.12", "hypothesis", "pandas", "pytest", "xlsxwriter"],
+        "test": ["aiohttp>=3.12", "hypothesis", "pandas", "playwright", "pytest", "xlsxwriter"],
         "lint": ["mypy", "ruff"],
         "benchmark": ["crowd-kit==1.4.2", "matplotlib", "psutil"],
     },

@@ -138,12 +138,12 @@ def find_sorted(haystack: np.ndarray, needles: np.ndarray) -> np.ndarray:
 
 
 def grown(values: np.ndarray, *shape: int) -> np.ndarray:
-    """`values` padded with zeros to at least `shape`. The first axis grows by half at a time."""
+    """`values` padded with zeros to at least `shape`. The first axis at least doubles."""
     if all(want <= have for want, have in zip(shape, values.shape, strict=False)):
         return values
     sizes = [max(pair) for pair in zip(shape, values.shape, strict=False)]
     if sizes[0] > len(values):
-        sizes[0] = max(sizes[0], len(values) * 3 // 2)
+        sizes[0] = max(sizes[0], 2 * len(values))
     larger = np.zeros((*sizes, *values.shape[len(shape) :]), values.dtype)
     larger[tuple(map(slice, values.shape))] = values
     return larger

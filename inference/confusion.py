@@ -90,7 +90,8 @@ def _fit(
         from_gold = by_worker(problem.answers_to(gold).T @ posterior[gold].reshape(-1, states))
     spam = np.zeros(len(problem.spam_odds), np.float32) if plain is None else plain.spam
     evidence = np.zeros(len(spam)) if plain is None else plain.spam_evidence
-    rounds_without_spam = _ROUNDS_WITHOUT_SPAM if likeness is None else 0
+    cold = likeness is None
+    rounds_without_spam = _ROUNDS_WITHOUT_SPAM if cold else 0
     shift, watched = 0.0, slice(None, None, items // 20_000 + 1)
     parts = arrays.chunks(len(spam), 2**18 // (width * states))
 
@@ -107,7 +108,9 @@ def _fit(
         if plain is None and round_number >= rounds_without_spam:
             if likeness is None and round_number > rounds_without_spam:
                 likeness = tables.best_likeness(counts[:, :, 0], spam, crowd)
-            evidence = _spam_evidence(counts[:, :, 0], crowd, parts)
+            # This is the dearest step, and a window's few answers hardly move it once known.
+            if cold or round_number % 4 == 1 or not round_number:
+                evidence = _spam_evidence(counts[:, :, 0], crowd, parts)
             spam = expit(evidence + problem.spam_odds + shift)
             shift = tables.spam_shift(spam, problem.spam_odds, shift)
             spam = np.maximum(spam, problem.lapsed).astype(np.float32)

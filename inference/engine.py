@@ -41,7 +41,7 @@ class Outcome:
 
     number: int
     results: Results = field(default_factory=Results)
-    snapshot: bytes | None = None
+    snapshot: list | None = None  # packed, in parts
 
 
 @stored

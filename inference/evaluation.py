@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from crowdsift.inference.labels import folded_labels
 from crowdsift.schemas.errors import InputError
 
 DILIGENT_KINDS = ("honest", "skilled", "weak", "diligent", "reliable", "low_skill")
@@ -105,5 +106,5 @@ def _join(truth: pl.DataFrame, value: str, results: pl.DataFrame, keys: list[str
 
 
 def _matches(labels: pl.Series, truth: pl.Series) -> np.ndarray:
-    given, known = (side.str.strip_chars().str.to_lowercase() for side in (labels, truth))
+    given, known = (folded_labels(side.str.strip_chars()) for side in (labels, truth))
     return (given == known).fill_null(False).to_numpy()

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from crowdsift.inference.packing import stored
 
-PIECE_BYTES = 8 * 2**20
 # Closing a window again takes about as long as reading this many bytes of answers.
 _WINDOW_BYTES = 100_000
 _SMALLEST_JOURNAL = 4 * 2**20
@@ -21,11 +20,5 @@ class Debt:
     def add(self, size: int, windows: int) -> None:
         self.journal_bytes += size + windows * _WINDOW_BYTES
 
-    @property
-    def calls_for_snapshot(self) -> bool:
-        return self.journal_bytes > max(self.snapshot_bytes, _SMALLEST_JOURNAL)
-
-
-def pieces(snapshot: bytes) -> list[memoryview]:
-    view = memoryview(snapshot)
-    return [view[start : start + PIECE_BYTES] for start in range(0, len(view), PIECE_BYTES)]
+    def calls_for_snapshot(self, patience: float = 1) -> bool:
+        return self.journal_bytes > patience * max(self.snapshot_bytes, _SMALLEST_JOURNAL)

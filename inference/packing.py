@@ -35,12 +35,17 @@ def stored(cls: T) -> T:
 
 
 def pack(value: object) -> bytes:
+    return b"".join(pack_in_parts(value))
+
+
+def pack_in_parts(value: object) -> list[Any]:
+    """The same bytes without a copy. The parts are valid only until `value` changes."""
     blobs: list[Any] = []
     tree = orjson.dumps([_describe(value, blobs), [len(blob) for blob in blobs]])
     checksum = zlib.crc32(tree)
     for blob in blobs:
         checksum = zlib.crc32(blob, checksum)
-    return b"".join([_HEADER.pack(_MAGIC, VERSION, checksum, len(tree)), tree, *blobs])
+    return [_HEADER.pack(_MAGIC, VERSION, checksum, len(tree)), tree, *blobs]
 
 
 def unpack(data: bytes) -> Any:

@@ -1,6 +1,6 @@
 """State that a window reads and writes at a cost that follows the window, not the state."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import repeat
 
 import numpy as np
@@ -132,8 +132,7 @@ class Shelf:
         return slots[hits > 0]
 
     def for_storage(self) -> "Shelf":
-        self._sweep()
-        return self
+        return replace(self, columns=Rows(self.columns).take(slice(self.end)).columns)
 
     def _write(self, name: str, column: np.ndarray, end: int) -> None:
         kept = self.columns.get(name)

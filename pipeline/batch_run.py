@@ -19,10 +19,12 @@ from crowdsift.pipeline.outputs import TIMINGS_FILE
 from crowdsift.pipeline.readers import read_answers
 from crowdsift.pipeline.readers.files import source_name
 from crowdsift.pipeline.startup import import_direct
+from crowdsift.pipeline.summary import summarise
 from crowdsift.schemas.views import OUTPUTS
 
 
-def run_batch(job: Job, folder: Folder, console: Console) -> Results:
+def run_batch(job: Job, folder: Folder, console: Console) -> str:
+    """Returns the summary."""
     outcomes: list[Results] = []
 
     def deliver(outcome: Outcome) -> None:
@@ -45,7 +47,7 @@ def run_batch(job: Job, folder: Folder, console: Console) -> Results:
             import_direct(job.reads_only_local_files).run_pipeline(job, steps(reading), deliver)
         finally:
             stop.set()
-    return outcomes[0]
+    return summarise(outcomes[0], str(job.out))
 
 
 def _read(job: Job, console: Console, stop: Event) -> Step:

@@ -1,4 +1,4 @@
-"""A local live run's checkpoint: a snapshot of the engine and every step since, in SQLite.
+"""A local live run's checkpoint: a snapshot of the engine, and in SQLite every step since.
 
 A step is stored before it is run. After a crash it is run again with the same result, so a sink
 that sees a row twice sees the same row.
@@ -6,6 +6,7 @@ that sees a row twice sees the same row.
 
 import json
 import sqlite3
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,24 +15,29 @@ from typing import Any
 from crowdsift.inference import journal
 from crowdsift.inference.engine import Step
 from crowdsift.inference.packing import pack, unpack
+from crowdsift.pipeline.folder import replace_file
 from crowdsift.schemas.errors import InputError
 
 FORMAT = 1
+# During a backlog, the journal may grow this many times larger before a snapshot.
+_BACKLOG_PATIENCE = 200
 _TABLES = f"""
     BEGIN;
     CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT);
     CREATE TABLE steps (number INTEGER PRIMARY KEY, step BLOB);
-    CREATE TABLE snapshot (piece INTEGER PRIMARY KEY, content BLOB);
     PRAGMA user_version = {FORMAT};
     COMMIT;
 """
 
 
 class Checkpoint:
-    """Its facts are `sources`, as of the last stored step, and `delivered` and `sizes`."""
+    """Its facts are `sources`, as of the last stored step, and `delivered` and `sizes`.
+
+    One thread may store steps while another delivers them.
+    """
 
     def __init__(self, path: Path, must_exist: bool) -> None:
-        self._path = path
+        self._path, self._lock = path, threading.Lock()
         with self._damage_explained():
             self._db = sqlite3.connect(path, check_same_thread=False)
             self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
@@ -48,51 +54,57 @@ class Checkpoint:
 
     def replay(self) -> Iterator[Step]:
         """The steps that bring a new engine to where the run stopped."""
-        with self._damage_explained():
-            pieces = self._db.execute("SELECT content FROM snapshot ORDER BY piece")
-            snapshot = b"".join(content for (content,) in pieces)
-            self._debt.snapshot_bytes = len(snapshot)
-            numbers = range(self.facts.get("snapshot", 0) + 1, self.facts.get("stored", 0) + 1)
-            if numbers.start > 1:
-                first = Step()
-                first.restore, first.replayed = unpack(snapshot), True
-                del snapshot
-                yield first
-        for number in numbers:
+        last_in_snapshot, delivered = (
+            self.facts.get(name, 0) for name in ("snapshot", "delivered")
+        )
+        if last_in_snapshot:
+            first = Step()
             with self._damage_explained():
+                path = self._snapshot_path(last_in_snapshot)
+                first.restore, first.replayed = unpack(path.read_bytes()), True
+            self._debt.snapshot_bytes = path.stat().st_size
+            yield first
+        for number in range(last_in_snapshot + 1, self.facts.get("stored", 0) + 1):
+            with self._damage_explained(), self._lock:
                 row = self._db.execute(
                     "SELECT step FROM steps WHERE number = ?", [number]
                 ).fetchone()
                 step = unpack(row[0] if row else b"")
             self._debt.add(len(row[0]), step.closes is not None)
-            step.replayed = number <= self.facts.get("delivered", 0)
+            step.replayed = number <= delivered
             yield step
 
-    def store(self, step: Step, sources: dict[str, Any]) -> None:
+    def store(self, step: Step, sources: dict[str, Any], hurried: bool) -> None:
         """Number the step and make it safe, with the sources' positions after it."""
         step.number = self.facts.get("stored", 0) + 1
         content = pack(step)
-        with self._db:
+        with self._lock, self._db:
             self._db.execute("INSERT INTO steps VALUES (?, ?)", [step.number, content])
             self._note(stored=step.number, sources=sources)
         self._debt.add(len(content), step.closes is not None)
-        step.wants_snapshot = step.closes is not None and self._debt.calls_for_snapshot
+        patience = _BACKLOG_PATIENCE if hurried else 1
+        if step.closes is not None and self._debt.calls_for_snapshot(patience):
+            step.wants_snapshot, self._debt.journal_bytes = True, 0
 
     def mark_delivered(self, number: int, sizes: dict[str, int]) -> None:
-        with self._db:
+        with self._lock, self._db:
             self._note(delivered=number, sizes=sizes)
 
-    def store_snapshot(self, number: int, snapshot: bytes) -> None:
-        with self._db:
-            self._db.execute("DELETE FROM snapshot")
+    def store_snapshot(self, number: int, parts: list[bytes]) -> None:
+        path = self._snapshot_path(number)
+        replace_file(path, *parts)
+        with self._lock, self._db:
             self._db.execute("DELETE FROM steps WHERE number <= ?", [number])
-            pieces = enumerate(journal.pieces(snapshot))
-            self._db.executemany("INSERT INTO snapshot VALUES (?, ?)", pieces)
             self._note(snapshot=number)
-        self._debt = journal.Debt(len(snapshot))
+        for older in set(path.parent.glob("*snapshot-*")) - {path}:
+            older.unlink()
+        self._debt.snapshot_bytes = path.stat().st_size
 
     def close(self) -> None:
         self._db.close()
+
+    def _snapshot_path(self, number: int) -> Path:
+        return self._path.with_name(f"snapshot-{number}")
 
     def _note(self, **facts: Any) -> None:
         rows = [(name, json.dumps(value)) for name, value in facts.items()]
@@ -103,7 +115,7 @@ class Checkpoint:
     def _damage_explained(self) -> Iterator[None]:
         try:
             yield
-        except (sqlite3.DatabaseError, ValueError) as error:
+        except (sqlite3.DatabaseError, ValueError, FileNotFoundError) as error:
             raise InputError(
                 f"cannot resume from the checkpoint {self._path}: {error}. Restore the folder from"
                 " a backup, or add --overwrite to start again"

@@ -19,7 +19,7 @@ _ENDS: dict[str, Any] = {}
 
 
 def run_pipeline(job: Job, steps: Iterable[Step], deliver: Callable[[Outcome], None]) -> None:
-    """A straight chain, which Beam fuses: each step is delivered before the next is asked for."""
+    """A straight chain, which Beam fuses: each step is delivered before the next is run."""
     logging.getLogger("apache_beam").setLevel(logging.CRITICAL)
     options = PipelineOptions(list(job.beam_args))
     direct = options.view_as(DirectOptions)

@@ -64,14 +64,18 @@ def claim(job: Job) -> Iterator[Folder]:
         lock.release()
 
 
-def replace_file(path: Path, content: bytes) -> None:
+def replace_file(path: Path, *parts: bytes) -> None:
     """Readers see the old content or the new, also after a crash."""
     draft = path.with_name(f".{path.name}.draft")
     with draft.open("wb") as file:
-        file.write(content)
+        file.writelines(parts)
         file.flush()
         os.fsync(file.fileno())
     draft.replace(path)
+    if os.name == "posix":
+        directory = os.open(path.parent, os.O_RDONLY)
+        os.fsync(directory)
+        os.close(directory)
 
 
 def _check_inputs_are_safe(job: Job, path: Path) -> None:

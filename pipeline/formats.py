@@ -2,10 +2,12 @@
 
 import io
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
+import fastavro
 import polars as pl
 
+from crowdsift.schemas.avro_writing import BLOCK_MARKER, container
 from crowdsift.schemas.views import avro_schema
 
 FORMATS = ("csv", "jsonl", "avro", "parquet")
@@ -16,8 +18,6 @@ TIME_FORMAT = "%Y-%m-%dT%H:%M:%S%.fZ"
 # which makes the change reversible.
 _HARMLESS = r"^'*[-+@][\w.-]*$"
 _RISKY = r"^'*[=+\-@\t\r]"
-# The same marker between blocks in every file lets us append without reading the file.
-_AVRO_MARKER = b"crowdsift.v1.avr"
 
 
 def spreadsheet_safe(frame: pl.DataFrame) -> pl.DataFrame:
@@ -64,13 +64,14 @@ def write_table(
         frame.write_parquet(target)
     else:
         assert schema_name is not None
-        _write_avro(frame, target, schema_name, header)
+        target.writelines(container(frame, avro_schema(schema_name), header))
 
 
 def read_rows(data: bytes, file_format: str, schema: pl.Schema) -> pl.DataFrame:
     """Rows that `write_table` wrote as CSV, JSON Lines or Avro, less any unfinished last one."""
     if file_format == "avro":
-        return pl.DataFrame(_whole_avro_records(data), schema=schema)
+        whole_blocks = data[: data.rfind(BLOCK_MARKER) + len(BLOCK_MARKER)]
+        return pl.DataFrame(list(fastavro.reader(io.BytesIO(whole_blocks))), schema=schema)
     end = data.rfind(b"\n") + 1
     if file_format == "jsonl":
         return pl.read_ndjson(data[:end], schema=schema) if end else pl.DataFrame(schema=schema)
@@ -93,6 +94,11 @@ def _columns_starting_with(frame: pl.DataFrame, pattern: str) -> list[str]:
 
 def _flat(frame: pl.DataFrame) -> pl.DataFrame:
     """A CSV cell holds a list as JSON."""
+    # Formatting a time is slow, and a window's rows all have the same.
+    bounds = pl.col("^window_(start|end)$")
+    if "window_start" in frame.columns and frame["window_start"].null_count() < len(frame) > 1000:
+        times = pl.concat([column.unique().alias("") for column in frame.select(bounds)]).unique()
+        frame = frame.with_columns(bounds.replace_strict(times, times.dt.strftime(TIME_FORMAT)))
     return frame.with_columns(
         pl.lit(None, pl.String).alias(column.name)
         if column.null_count() == len(column)
@@ -102,21 +108,3 @@ def _flat(frame: pl.DataFrame) -> pl.DataFrame:
         for column in frame
         if column.dtype.is_nested()
     )
-
-
-def _write_avro(frame: pl.DataFrame, target: IO[bytes], schema_name: str, header: bool) -> None:
-    import fastavro
-
-    buffer = io.BytesIO()
-    writer = fastavro.write.Writer(buffer, avro_schema(schema_name), sync_marker=_AVRO_MARKER)
-    start = 0 if header else buffer.tell()
-    for row in frame.with_columns(pl.col(pl.Datetime).dt.epoch("us")).iter_rows(named=True):
-        writer.write(row)
-    writer.flush()
-    target.write(buffer.getbuffer()[start:])
-
-
-def _whole_avro_records(data: bytes) -> list[Any]:
-    import fastavro
-
-    return list(fastavro.reader(io.BytesIO(data[: data.rfind(_AVRO_MARKER) + len(_AVRO_MARKER)])))

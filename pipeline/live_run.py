@@ -1,8 +1,10 @@
 """A local run on live feeds, which the same command resumes after a stop or a crash."""
 
+import math
 import signal
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import asdict
 from threading import Event
@@ -18,16 +20,19 @@ from crowdsift.pipeline.files_sink import FilesSink
 from crowdsift.pipeline.folder import Folder
 from crowdsift.pipeline.job import Job
 from crowdsift.pipeline.startup import import_direct
+from crowdsift.pipeline.summary import LiveSummary
 from crowdsift.schemas.checking import Checked
 from crowdsift.schemas.views import OUTPUTS
 
 _POLL_S = 0.04
 _STORE_EVERY_S = 1.0  # so that brokers hear back, however long a window is
 _STORE_ROWS = 500_000
+_CALM_S = 10.0  # a snapshot waits this long after a backlog
 _IDLE_TICK_S = 30.0  # with nothing to decide, windows close only to notice silent tasks
 
 
-def run_live(job: Job, folder: Folder, console: Console) -> None:
+def run_live(job: Job, folder: Folder, console: Console) -> str:
+    """Returns the summary."""
     interrupted = Event()
 
     def interrupt(number: int, _: object) -> None:
@@ -39,16 +44,26 @@ def run_live(job: Job, folder: Folder, console: Console) -> None:
         for name in (signal.SIGINT, signal.SIGTERM):
             cleanup.callback(signal.signal, name, signal.signal(name, interrupt))
         run = _LiveRun(job, folder, console, cleanup)
-        import_direct(job.reads_only_local_files).run_pipeline(
-            job, run.steps(interrupted), run.deliver
-        )
+        direct = import_direct(job.reads_only_local_files)
+        reader = cleanup.enter_context(ThreadPoolExecutor(1))
+        cleanup.callback(interrupted.set)
+        direct.run_pipeline(job, _one_ahead(run.steps(interrupted), reader), run.deliver)
         folder.record(finished=run.ended)
+    return run.summary.text(console.counts["answers"], str(job.out))
+
+
+def _one_ahead(steps: Iterator[Step], reader: ThreadPoolExecutor) -> Iterator[Step]:
+    """The next step is read while this one is decided."""
+    coming = reader.submit(next, steps, None)
+    while (step := coming.result()) is not None:
+        coming = reader.submit(next, steps, None)
+        yield step
 
 
 class _LiveRun:
     def __init__(self, job: Job, folder: Folder, console: Console, cleanup: ExitStack) -> None:
         self._job, self._console = job, console
-        self.ended = False
+        self.ended, self.summary = False, LiveSummary()
         self._feeds: list[Feed] = connections.feeds(job, folder.private, console.note)
         self._sinks = connections.sinks(job)
         for sink in self._sinks:
@@ -74,6 +89,7 @@ class _LiveRun:
         self._console.doing("following")
         clock, step = self._clock, Step()
         stored_at = polled_at = time.monotonic()
+        behind_at = -math.inf
         stored_answers, decided, was_behind = self._answers, clock.closed, True
         while True:
             stopping = interrupted.is_set()
@@ -84,6 +100,7 @@ class _LiveRun:
             if not behind and not was_behind:
                 clock.run_on(round(1e6 * (moment - polled_at)), now)
             polled_at, was_behind = moment, bool(behind)
+            behind_at = moment if behind else behind_at
             for source, checked in (batch for polled in polls for batch in polled.batches):
                 self._admit(step, source, checked, now)
             closed = clock.close_windows(now, self._hold(behind))
@@ -97,7 +114,7 @@ class _LiveRun:
 
             waited = moment > stored_at + _STORE_EVERY_S and (step.answers or step.rejected)
             if step.closes is not None or waited or self._answers > stored_answers + _STORE_ROWS:
-                self._store(step)
+                self._store(step, hurried=stopping or moment < behind_at + _CALM_S)
                 yield step
                 step, stored_at, stored_answers = Step(), moment, self._answers
             if self.ended or stopping:
@@ -116,6 +133,7 @@ class _LiveRun:
                     sink.write(name, results[name])
                 sink.flush()
             self._checkpoint.mark_delivered(outcome.number, self._files.sizes())
+            self.summary.add(results)
             self._console.count(
                 decisions=len(results["decisions"]), rejected=len(results["rejected"])
             )
@@ -132,9 +150,9 @@ class _LiveRun:
     def _hold(behind: list[Polled]) -> int | None:
         return min((polled.hold for polled in behind if polled.hold is not None), default=None)
 
-    def _store(self, step: Step) -> None:
+    def _store(self, step: Step, hurried: bool) -> None:
         positions = {feed.name: feed.position() for feed in self._feeds}
         sources = {"clock": asdict(self._clock), "answers": self._answers, "feeds": positions}
-        self._checkpoint.store(step, sources)
+        self._checkpoint.store(step, sources, hurried)
         for feed in self._feeds:
             feed.acknowledge()

@@ -12,6 +12,7 @@ import polars as pl
 from fastavro.schema import fingerprint, to_parsing_canonical_form
 
 from crowdsift.schemas.avro_columns import are_whole_records, flat_fields, read_flat
+from crowdsift.schemas.avro_writing import encode_rows
 from crowdsift.schemas.limits import MAX_RECORD_BYTES
 from crowdsift.schemas.records import Parsed, merge_parsed, parse_dicts, unique_names
 from crowdsift.schemas.rejection import SECRET_NAME, Refusal
@@ -37,16 +38,9 @@ def _prefix(schema_text: str, framing: str, schema_id: int = 0) -> bytes:
 
 
 def encode_avro(
-    records: Sequence[dict[str, Any]], schema: Mapping[str, Any], framing: str, schema_id: int
+    frame: pl.DataFrame, schema: Mapping[str, Any], framing: str, schema_id: int
 ) -> list[bytes]:
-    schema_text = json.dumps(schema)
-    prefix, parsed = _prefix(schema_text, framing, schema_id), _parsed_schema(schema_text)
-    messages = []
-    for record in records:
-        body = io.BytesIO()
-        fastavro.schemaless_writer(body, parsed, record)
-        messages.append(prefix + body.getvalue())
-    return messages
+    return encode_rows(frame, schema, _prefix(json.dumps(schema), framing, schema_id)).to_list()
 
 
 def parse_avro_messages(

@@ -92,8 +92,7 @@ def encode_records(
     _check_framing(framing)
     if framing == "json":
         return frame.write_ndjson().encode().splitlines()
-    rows = frame.with_columns(pl.col(pl.Datetime).dt.epoch("us")).to_dicts()
-    return encode_avro(rows, avro_schema(schema_name), framing, schema_id)
+    return encode_avro(frame, avro_schema(schema_name), framing, schema_id)
 
 
 def _at_lines(parsed: Parsed, lines: Sequence[int] | None) -> Parsed:

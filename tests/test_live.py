@@ -58,7 +58,7 @@ def test_decisions_come_while_the_feed_is_open_and_a_quiet_feed_closes_its_windo
         assert run.poll() is None
         summary = stop(run)
 
-    assert "5 that count" in summary
+    assert "5 read" in summary
     assert [row["line"] for row in csv_rows(out / "rejected.csv")] == ["5"]
     assert last_rows(csv_rows(out / "decisions.csv"))["t3"]["final"] == "false"
 

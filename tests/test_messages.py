@@ -6,7 +6,8 @@ from typing import NamedTuple
 import polars as pl
 import pytest
 
-from crowdsift.schemas.avro import encode_avro
+from crowdsift.inference import aggregate
+from crowdsift.pipeline.simulation import lasting_crowd
 from crowdsift.schemas.errors import InputError
 from crowdsift.schemas.limits import MAX_NESTING, MAX_RECORD_BYTES
 from crowdsift.schemas.messages import (
@@ -164,12 +165,28 @@ def test_framings_have_their_published_prefixes():
         decode_records([bare], "topic", framing="guess")
 
 
+def written_by_fastavro(record, schema):
+    body = io.BytesIO()
+    fastavro.schemaless_writer(body, schema, record)
+    return body.getvalue()
+
+
+@pytest.mark.parametrize(("output", "name"), [("decisions", "decision"), ("workers", "worker")])
+def test_rows_encoded_by_the_column_are_what_fastavro_writes(output, name):
+    table = lasting_crowd(40, 30, 2, 3, questions=2, skip_rate=0.5).answers
+    table = table.with_columns(pl.col("task") + "é" * 70, time=pl.int_range(pl.len()) + 10**9)
+    frame = getattr(aggregate(table, window="1m"), output)
+    expected = [written_by_fastavro(row, avro_schema(name)) for row in frame.to_dicts()]
+    assert encode_records(frame, name, "avro") == expected
+    assert encode_records(frame.clear(), name, "avro") == []
+
+
 @pytest.mark.parametrize("label_type", ["string", {"type": "enum", "name": "L", "symbols": ["a"]}])
 def test_a_writers_own_schema(label_type):
     types = {"item": "long", "rater": ["string", "null"], "label": label_type}
     fields = [{"name": name, "type": kind} for name, kind in types.items()]
     schema = {"type": "record", "name": "Vote", "fields": fields}
     votes = [{"item": i - 5, "rater": "w", "label": "a"} for i in range(300)]
-    messages = encode_avro(votes, schema, "avro", 0)
+    messages = [written_by_fastavro(vote, schema) for vote in votes]
     answers, _ = decode_records(messages, "topic", framing="avro", writer_schema=schema)
     assert answers.drop("line").rows() == [(str(i - 5), "w", "a") for i in range(300)]

@@ -1,7 +1,6 @@
 """A local live run loses nothing and repeats nothing, whenever it is killed."""
 
 import random
-import sqlite3
 import threading
 import time
 from collections import Counter
@@ -88,8 +87,7 @@ def test_twenty_kills_at_random_moments(tmp_path):
     assert len(csv_rows(out / "rejected.csv")) == written.total() // 25
     windows = [row["window_start"] for row in csv_rows(estimates)]
     assert len(set(windows)) == len(windows)
-    with sqlite3.connect(out / ".crowdsift" / "checkpoint.db") as checkpoint:
-        assert checkpoint.execute("SELECT count(*) FROM snapshot").fetchone()[0]
+    assert list((out / ".crowdsift").glob("snapshot-*"))
 
 
 def test_a_second_run_changed_settings_and_damage_are_refused_in_words(tmp_path):

@@ -78,3 +78,16 @@ def test_a_token_is_checked_and_is_needed_beyond_loopback(tmp_path):
         "run", "--listen", "example.invalid:0", "--out", tmp_path / "b", status=2, env=without
     )
     assert "needs a token" in done.stderr
+
+
+def test_the_payloads_of_a_real_label_studio(tmp_path):
+    """Two people answer, one changes dog to cat, a third skips, and the first answer is deleted."""
+    with listening(tmp_path) as (run, post):
+        for path in sorted(PAYLOADS.glob("*.json")):
+            payload = json.loads(path.read_text(encoding="utf-8"))
+            payload["project"]["token"] = "hunter2"
+            assert post(payload) == 200
+        assert not any(b"hunter2" in p.read_bytes() for p in tmp_path.rglob("*") if p.is_file())
+        stop(run)
+    row = csv_rows(tmp_path / "decisions.csv")[-1]
+    assert (row["label"], row["answers"], row["skips"], row["project"]) == ("cat", "1", "1", "1")

@@ -10,7 +10,7 @@ from typing import Any
 import apache_beam as beam
 
 from crowdsift.inference.engine import Engine, Outcome, Step
-from crowdsift.inference.packing import pack
+from crowdsift.inference.packing import pack_in_parts
 from crowdsift.inference.settings import Settings
 from crowdsift.transforms import metrics
 
@@ -43,7 +43,7 @@ class _RunEngine(beam.DoFn):
             metrics.count_outputs(results)
             yield Outcome(step.number, results)
         if step.wants_snapshot:
-            yield Outcome(step.number, snapshot=pack(self._engine))
+            yield Outcome(step.number, snapshot=pack_in_parts(self._engine))
 
 
 class _FusedCoder(beam.coders.Coder):

@@ -28,6 +28,7 @@ from crowdsift.transforms.stages import Stage
 # A bag has no order, so each entry starts with its number, then its kind.
 _ENTRY = struct.Struct(">Qc")
 _SNAPSHOT, _ADD, _CLOSE, _FINALISE = b"S", b"A", b"C", b"F"
+_PIECE_BYTES = 8 * 2**20
 
 # (stage, key) -> (token, state). It spares rebuilding the state from the journal at each window.
 _CACHE: dict[tuple[str, str], tuple[str, Any]] = {}
@@ -113,9 +114,10 @@ class RunOnTimers(beam.DoFn):
         parts = [part for entry in entries for part in self._play(state, *entry)]
 
         head.debt.add(sum(len(payload) for _, payload in entries), windows=1)
-        if head.debt.calls_for_snapshot:
+        if head.debt.calls_for_snapshot():
             snapshot = pack(state)
-            entries = [(_SNAPSHOT, bytes(piece)) for piece in journal.pieces(snapshot)]
+            starts = range(0, len(snapshot), _PIECE_BYTES)
+            entries = [(_SNAPSHOT, snapshot[start : start + _PIECE_BYTES]) for start in starts]
             head.debt = journal.Debt(len(snapshot))
             metrics.state_bytes.update(len(snapshot))
             log.clear()

@@ -110,23 +110,14 @@ def main(args: argparse.Namespace) -> None:
 
 
 def _run_locally(job: "Job") -> None:
-    from crowdsift.inference.results import Results
     from crowdsift.pipeline.batch_run import run_batch
     from crowdsift.pipeline.console import Console
     from crowdsift.pipeline.folder import claim
     from crowdsift.pipeline.live_run import run_live
-    from crowdsift.pipeline.outputs import read_output
-    from crowdsift.pipeline.summary import summarise
-    from crowdsift.schemas.views import OUTPUTS
 
-    assert job.out is not None
     with claim(job) as folder, Console() as console:
-        if job.settings.live:
-            run_live(job, folder, console)
-            results = Results({name: read_output(job.out, name) for name in OUTPUTS})
-        else:
-            results = run_batch(job, folder, console)
-    print(summarise(results, job.out), file=sys.stderr)
+        summary = (run_live if job.settings.live else run_batch)(job, folder, console)
+    print(summary, file=sys.stderr)
 
 
 def _job(args: argparse.Namespace) -> "Job":

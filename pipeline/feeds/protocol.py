@@ -20,7 +20,7 @@ class Polled:
 
 
 class Feed(Protocol):
-    """All calls come from one thread."""
+    """Calls never overlap, but need not come from one thread."""
 
     name: str  # the key of its position in the checkpoint
 
