@@ -52,9 +52,9 @@ def main() -> None:
             run.send_signal(signal.SIGINT)
             run.wait()
         decisions = pl.scan_csv(out / "decisions.csv", infer_schema_length=1000)
-        counted = decisions.group_by("task").agg(pl.last("answers")).select(pl.sum("answers"))
+        counted = decisions.group_by("task").agg(pl.last("answers")).collect()["answers"].sum()
         written = pl.scan_ndjson(feed).select(pl.len()).collect().item()
-    print(f"{written:,} answers written, {counted.collect().item():,} in the last decisions")
+    print(f"{written:,} answers written, {counted:,} in the last decisions")
     median, p99, worst = 1000 * np.percentile(delays, [50, 99, 100])
     print(
         f"{len(delays):,} windows; close to disk: {median:.0f} ms, p99 {p99:.0f}, worst {worst:.0f}"

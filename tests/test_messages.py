@@ -1,8 +1,10 @@
+import io
 import json
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+import fastavro
 import polars as pl
 import pytest
 
@@ -16,6 +18,7 @@ from crowdsift.schemas.messages import (
     decode_records,
     encode_records,
 )
+from crowdsift.schemas.views import avro_schema
 
 PLAIN = b'{"task": "t", "worker": "w", "label": "x"}\n'
 
