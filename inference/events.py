@@ -18,6 +18,7 @@ UNTIMED = 2**62
 IN_ORDER = -1
 # On a live feed, a time further ahead of the clock than this is a mistake.
 CLOCK_SKEW_US = 10_000_000
+_PLAUSIBLE_SECONDS = (1e-6, 1e9)
 
 
 def encode(
@@ -69,6 +70,8 @@ def shard(rows: Rows, shards: int) -> Iterator[tuple[int, Rows]]:
 
 def _rows(answers: pl.DataFrame, source: str, settings: Settings, in_order: bool) -> Rows:
     length, present = len(answers), set(answers.columns)
+    if "duration_s" in present:
+        answers = answers.with_columns(answers["duration_s"].clip(*_PLAUSIBLE_SECONDS))
 
     def text(name: str) -> Text:
         absent = name not in present or answers[name].null_count() == length

@@ -10,6 +10,7 @@ from crowdsift.inference.belief import Belief
 from crowdsift.inference.columns import Rows, Text
 from crowdsift.inference.decisions import Docket
 from crowdsift.inference.earlier import Earlier
+from crowdsift.inference.effort import Effort, against_informative
 from crowdsift.inference.estimates import Estimator, Words
 from crowdsift.inference.events import END
 from crowdsift.inference.grouping import NEVER, Grouped, of_tasks
@@ -38,7 +39,7 @@ class Model:
     records: Records = field(default_factory=Records)
     learner: Learner = field(default_factory=Learner)
     guessing: Guessing = field(default_factory=Guessing)
-    effort: verdicts.Effort = field(default_factory=verdicts.Effort)
+    effort: Effort = field(default_factory=Effort)
     estimator: Estimator = field(default_factory=Estimator)
 
     def add(self, grouped: Grouped) -> None:
@@ -180,7 +181,7 @@ class Model:
         if self.vocabulary.width > FEW_CLASSES:
             self.learner = Learner()
             return self.guessing.believe(sheet, visit, self.vocabulary.width, lapsed)
-        spam_odds = verdicts.against_informative(self.effort.provisional(visit)[:, -1]).clip(-3)
+        spam_odds = against_informative(self.effort.provisional(visit)[:, -1]).clip(-3)
         spam_odds[: len(sheet.workers)] += words.spam_odds
         return self.learner.believe(sheet, visit, self.vocabulary, spam_odds, lapsed)
 

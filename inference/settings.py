@@ -15,7 +15,7 @@ from crowdsift.schemas.errors import InputError
 RULES = ("adaptive", *weights.RULES)
 LIVE_WINDOW = "5s"
 SILENCE = "1d"
-RETENTION = "30d"
+LIVE_RETENTION = "30d"
 
 Duration = str | float | timedelta
 _UNITS = {"ms": 1e3, "s": 1e6, "m": 60e6, "h": 3600e6, "d": 86400e6}
@@ -32,7 +32,7 @@ class Settings:
     overlap: int | None
     confidence: float | None
     silence: int
-    retention: int
+    retention: int | None
     gold: pl.DataFrame | None
     codebook: pl.DataFrame | None
     earlier_workers: pl.DataFrame | None
@@ -46,7 +46,7 @@ class Settings:
         overlap: int | None = None,
         confidence: float | None = None,
         silence: Duration = SILENCE,
-        retention: Duration = RETENTION,
+        retention: Duration | None = None,
         gold: Any = None,
         codebook: Any = None,
         earlier_workers: Any = None,
@@ -64,7 +64,7 @@ class Settings:
             overlap=overlap,
             confidence=confidence,
             silence=microseconds("silence", silence),
-            retention=microseconds("retention", retention),
+            retention=None if retention is None else microseconds("retention", retention),
             gold=None if gold is None else side_tables.gold(gold),
             codebook=None if codebook is None else side_tables.codebook(codebook),
             earlier_workers=(
@@ -73,11 +73,16 @@ class Settings:
         )
 
     def for_live_feed(self) -> "Settings":
-        return replace(self, live=True, window=self.window or microseconds("window", LIVE_WINDOW))
+        window = self.window or microseconds("window", LIVE_WINDOW)
+        retention = self.retention or microseconds("retention", LIVE_RETENTION)
+        return replace(self, live=True, window=window, retention=retention)
 
     @property
     def retention_windows(self) -> int:
-        return math.ceil(self.retention / (self.window or self.retention))
+        """Bounded input forgets nothing unless it is asked to."""
+        return (
+            math.ceil(self.retention / (self.window or self.retention)) if self.retention else 2**58
+        )
 
     @property
     def silence_windows(self) -> int:

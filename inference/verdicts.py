@@ -4,16 +4,16 @@ A spammer is neither. Each worker is weighed under these accounts: informative a
 uninformative, all along or lately, and then either with effort or without.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 from scipy.special import gammaln
 
 from crowdsift.inference import arrays, timing
 from crowdsift.inference.belief import Belief
-from crowdsift.inference.columns import Rows, pick
-from crowdsift.inference.packing import stored
+from crowdsift.inference.columns import Rows
+from crowdsift.inference.effort import Effort, against_informative
+from crowdsift.inference.reasons import explain
 from crowdsift.inference.records import Sums, Terms, Visit
 from crowdsift.inference.sheet import Sheet
 from crowdsift.inference.vocabulary import SKIP
@@ -29,7 +29,6 @@ _KNOWS = (0.3, 0.55, 0.8)
 # Prior odds against an informative worker, for spam at each half-life of the record.
 _SPAM_SINCE = np.array([0.006, 0.006, np.exp(SPAM_ODDS)])
 _WEAK_TO_SPAM = 0.5  # uninformative workers who try, for each who does not
-_UNTIMELY = 0.1  # the share of informative workers whose times show nothing
 _CONSTANT_SPAM = 0.3  # the share of spammers who always give one answer
 _NOTICED = 0.4  # the least chance that somebody who tries leaves a favourite answer when wrong
 _MISLED = 0.02  # how often the others point firmly at a wrong class
@@ -99,58 +98,6 @@ def start_from_earlier(visit: Visit, classes: int) -> None:
     visit.credit(earlier.places, terms)
 
 
-@stored
-@dataclass
-class Effort:
-    """How strongly the times of this project's informative workers follow difficulty."""
-
-    # Over workers, each with a weight w: the sums of w, w z, w z² and w var(z).
-    sums: np.ndarray = field(default_factory=lambda: np.zeros(4))
-
-    def learn(self, visit: Visit, informative: np.ndarray) -> None:
-        z, variance = (values[:, -1] for values in _fisher(visit))
-        weights = informative / (variance + 0.02)
-        usable = np.isfinite(variance)
-        z, variance, weights = z[usable], variance[usable], weights[usable]
-        new = np.array([weights.sum(), *((weights * x).sum() for x in (z, z * z, variance))])
-        self.sums = self.sums * min(1, 1000 / (self.sums[0] + 1)) + new
-
-    def provisional(self, visit: Visit) -> np.ndarray:
-        """The evidence before the window's answers have shown who is informative."""
-        everybody = Effort(self.sums)
-        everybody.learn(visit, np.ones(len(visit.slots)))
-        return everybody.evidence(visit)
-
-    def evidence(self, visit: Visit) -> np.ndarray:
-        """[worker, half-life]: log odds of the worker's times with effort, against without."""
-        z, noise = _fisher(visit)
-        usable = np.isfinite(noise)
-        if self.sums[0] < 50:
-            return np.zeros(z.shape)
-        mean, square, usual_noise = self.sums[1:] / self.sums[0]
-        if mean < 0.1:
-            return np.zeros(z.shape)
-        noise = np.where(usable, noise, 1)
-        spread = max(square - mean**2 - usual_noise, 0.08**2) + noise
-        # Times that run against the crowd's are no further from effort than unrelated ones.
-        z = z.clip(0)
-        evidence = z**2 / noise - (z - mean) ** 2 / spread - np.log(spread / noise)
-        return np.where(usable, evidence / 2, 0).clip(-_LARGE, _LARGE)
-
-
-def _fisher(visit: Visit) -> tuple[np.ndarray, np.ndarray]:
-    """The timing score as a normal variable, and its variance: infinite where there is none."""
-    r, n = timing.correlation(visit, "robust")
-    known = ~np.isnan(r)
-    variance = np.where(known, 1 / (n - 3).clip(1), np.inf)
-    return np.arctanh(np.where(known, r, 0).clip(-0.99, 0.99)), variance
-
-
-def against_informative(effort: np.ndarray) -> np.ndarray:
-    """How much the times raise the log odds of a spammer against an informative worker."""
-    return -np.log(_UNTIMELY + (1 - _UNTIMELY) * np.exp(effort))
-
-
 def lapsed(visit: Visit) -> np.ndarray:
     """The chance that a worker's answers have lately stopped carrying information."""
     if visit["checked"].shape[1] == 1:
@@ -165,36 +112,6 @@ def _no_information(visit: Visit) -> np.ndarray:
     whole = fits[:, :, -1:]
     odds = np.logaddexp.reduce(whole - fits) - np.logaddexp.reduce(whole)
     return odds.clip(-_LARGE, _LARGE)
-
-
-_REASONS = {
-    "unchecked": ("unknown", "No answer could be checked against gold or another worker's."),
-    "few": ("unknown", "The answers that could be checked are not yet enough for a verdict."),
-    "reliable": ("reliable", "{} of the checked answers agree with gold or the best decision."),
-    "weak": ("low_skill", "The answers are too often wrong to rely on: {} appear to be right."),
-    "inverted": ("low_skill", "The answers follow the task but run against it: {} appear right."),
-    "tries": (
-        "low_skill",
-        "The answers tell little about the task ({} appear right), but the times show effort.",
-    ),
-    "unjudged": (
-        "low_skill",
-        "The answers tell little about the task ({} appear right); effort could not be judged.",
-    ),
-    "idle": (
-        "spammer",
-        "The answers are unrelated to the task ({} appear right), and the times do not follow"
-        " how hard each task is.",
-    ),
-    "lapsed": (
-        "spammer",
-        "Recent answers are unrelated to the task, and recent times do not follow how hard each"
-        " task is.",
-    ),
-    "faded": ("low_skill", "Recent answers tell little about the task, unlike earlier ones."),
-    "constant": ("spammer", "Every answer is the same, also where the right answer is another."),
-    "skipper": ("spammer", "Every task was skipped, including those that others answered."),
-}
 
 
 @dataclass(frozen=True)
@@ -264,8 +181,7 @@ def judge(visit: Visit, belief: Belief, effort_model: Effort) -> Verdicts:
         "weak": (informative | settled) & (skill < RELIABLE_SKILL - margin),
         "few": np.ones(len(answers), bool),
     }
-    case = np.argmax(list(cases.values()), axis=0)
-    verdict, reason = _wording([_REASONS[name] for name in cases], case, accuracy)
+    verdict, reason = explain(cases, accuracy)
     pearson, timed = timing.correlation(visit, "raw")
     fallback = np.where(enough & np.isnan(belief.spam_evidence), skill.clip(-1, 1) ** 2, np.nan)
     columns = {
@@ -295,13 +211,3 @@ def _skipping(answers: np.ndarray, skips: np.ndarray, peer_skips: np.ndarray) ->
     honest -= gammaln(_SKIP_HABIT + count) - gammaln(_SKIP_HABIT)
     probability[only] = _SKIPPING_ODDS / (_SKIPPING_ODDS + np.exp(honest))
     return probability
-
-
-def _wording(
-    reasons: list[tuple[str, str]], case: np.ndarray, accuracy: np.ndarray
-) -> tuple[pl.Series, pl.Series]:
-    percent = np.rint(100 * np.nan_to_num(accuracy)).astype(np.int64)
-    used, places = arrays.renumber(case * 101 + percent, 101 * len(reasons))
-    sentences = [reasons[key // 101][1].format(f"{key % 101}%") for key in used.tolist()]
-    verdicts = pl.Series([verdict for verdict, _ in reasons])
-    return pick(verdicts, case), pick(pl.Series(sentences, dtype=pl.String), places)

@@ -98,9 +98,7 @@ def test_classes_first_used_after_many_answers(window, new_classes):
         f"new{n}:{w}:z{n}" for n in range(new_classes) for w in crowd.workers["worker"][:4]
     )
     late = pl.DataFrame(answers(late)).with_columns(time=pl.datetime(2024, 2, 1, time_zone="UTC"))
-    results = aggregate(
-        pl.concat([spread_over(crowd.answers, 5), late]), window=window, retention="1000d"
-    )
+    results = aggregate(pl.concat([spread_over(crowd.answers, 5), late]), window=window)
     assert last_rows(results.decisions.to_dicts())["new0"]["label"] == "z0"
     assert results.decisions["confidence"].is_between(0, 1, closed="none").all()
     assert results.decisions["confidence"].null_count() == 0
@@ -194,3 +192,11 @@ def test_each_kind_of_table_gives_the_same_in_its_own_kind():
 def test_an_empty_table_gives_empty_outputs():
     results = aggregate(pl.DataFrame(schema=["task", "worker", "label"]))
     assert results.decisions.is_empty() and "verdict" in results.workers.columns
+
+
+def test_an_absurd_time_or_duration_in_a_file_costs_no_answer():
+    events = answers("t:a:x", time=86_400 * 400, duration_s=1e300) + answers(
+        "t:b:x", time=1_700_000_000
+    )
+    results = aggregate(events + answers("t:c:x", time="2099-01-01"), window="1m")
+    assert (results.decisions["answers"][-1], len(results.rejected)) == (3, 0)

@@ -66,7 +66,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--window", metavar="TIME", help="such as 1m (default: 5s if live, else one window)")
     add("--silence", metavar="TIME", help="a task is final after this long (default: 1d)")
-    add("--retention", metavar="TIME", help="a silent task is forgotten after this (default: 30d)")
+    add(
+        "--retention",
+        metavar="TIME",
+        help="a silent task is forgotten after this (default: 30d if live)",
+    )
     add(
         "--sink",
         action="append",
