@@ -10,7 +10,8 @@ import numpy as np
 
 from benchmarks import trials
 from benchmarks.accuracy import scored
-from crowdsift.inference import aggregate, calibration, confusion, learner
+from crowdsift.inference import aggregate
+from crowdsift.inference.workers import calibration, confusion, learner
 
 
 def main() -> None:

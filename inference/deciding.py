@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from crowdsift.inference import arrays
-from crowdsift.inference.columns import Text, pick
-from crowdsift.inference.fingerprint import fingerprint, mix
+from crowdsift.inference.columnar import arrays
+from crowdsift.inference.columnar.columns import Text, pick
+from crowdsift.inference.columnar.fingerprint import fingerprint, mix
 from crowdsift.inference.labels import folded_labels
 from crowdsift.inference.sheet import Sheet
 from crowdsift.inference.vocabulary import SKIP, Vocabulary

@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from crowdsift.inference import arrays
-from crowdsift.inference.columns import pick
+from crowdsift.inference.columnar import arrays
+from crowdsift.inference.columnar.columns import pick
+from crowdsift.inference.columnar.packing import stored
+from crowdsift.inference.columnar.store import Names
 from crowdsift.inference.deciding import Choices
 from crowdsift.inference.events import END
-from crowdsift.inference.packing import stored
 from crowdsift.inference.results import Stamp
 from crowdsift.inference.settings import Settings
 from crowdsift.inference.sheet import Sheet
-from crowdsift.inference.store import Names
 
 _STATUSES = pl.Series(["gold", "no_answers", "needs_more", "tie", "decided"])
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from crowdsift.inference import events
-from crowdsift.inference.columns import Rows
+from crowdsift.inference.columnar.columns import Rows
+from crowdsift.inference.columnar.packing import stored
 from crowdsift.inference.grouping import Grouped, Grouper
 from crowdsift.inference.model import Model
-from crowdsift.inference.packing import stored
 from crowdsift.inference.results import Results
 from crowdsift.inference.settings import Settings
 from crowdsift.schemas.checking import Checked

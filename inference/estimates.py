@@ -4,13 +4,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from crowdsift.inference import arrays
-from crowdsift.inference.packing import stored
+from crowdsift.inference.columnar import arrays
+from crowdsift.inference.columnar.packing import stored
 from crowdsift.inference.sheet import Sheet
-from crowdsift.inference.verdicts import SPAM_ODDS, Verdicts
 from crowdsift.inference.vocabulary import SKIP
 from crowdsift.inference.weights import Crowd
 from crowdsift.inference.words import WordEstimate, estimate_words, honest_word_chances
+from crowdsift.inference.workers.verdicts import SPAM_ODDS, Verdicts
 
 # A window with fewer observations than this is topped up from earlier windows.
 _ENOUGH = 2000

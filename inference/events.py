@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from crowdsift.inference import arrays
-from crowdsift.inference.columns import Rows, Text
-from crowdsift.inference.fingerprint import fingerprint
+from crowdsift.inference.columnar import arrays
+from crowdsift.inference.columnar.columns import Rows, Text
+from crowdsift.inference.columnar.fingerprint import fingerprint
 from crowdsift.inference.settings import Settings
 
 # The window of answers that have no place in time, which closes when bounded input ends.

@@ -7,15 +7,16 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from crowdsift.inference import arrays, events
-from crowdsift.inference.columns import Rows, Text, pick
+from crowdsift.inference import events
+from crowdsift.inference.columnar import arrays
+from crowdsift.inference.columnar.columns import Rows, Text, pick
+from crowdsift.inference.columnar.fingerprint import fingerprint
+from crowdsift.inference.columnar.packing import stored
+from crowdsift.inference.columnar.store import Names, Shelf
 from crowdsift.inference.events import END, UNTIMED
-from crowdsift.inference.fingerprint import fingerprint
 from crowdsift.inference.latest import CONTENT, content_hashes, latest
-from crowdsift.inference.packing import stored
 from crowdsift.inference.results import Results, refusals
 from crowdsift.inference.settings import Settings
-from crowdsift.inference.store import Names, Shelf
 
 NEVER = -END
 _KEPT = (*CONTENT, "id", "deleted", "time", "stamped", "position")

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from crowdsift.inference import arrays
-from crowdsift.inference.columns import Rows, Text
+from crowdsift.inference.columnar import arrays
+from crowdsift.inference.columnar.columns import Rows, Text
+from crowdsift.inference.columnar.fingerprint import mix
 from crowdsift.inference.events import IN_ORDER
-from crowdsift.inference.fingerprint import mix
 
 CONTENT = ("question", "worker", "label", "gold", "seconds", "page")
 

@@ -5,25 +5,27 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from crowdsift.inference import arrays, deciding, timing, verdicts
-from crowdsift.inference.belief import Belief
-from crowdsift.inference.columns import Rows, Text
+from crowdsift.inference import deciding
+from crowdsift.inference.columnar import arrays
+from crowdsift.inference.columnar.columns import Rows, Text
+from crowdsift.inference.columnar.packing import stored
 from crowdsift.inference.decisions import Docket
-from crowdsift.inference.earlier import Earlier
-from crowdsift.inference.effort import Effort, against_informative
 from crowdsift.inference.estimates import Estimator, Words
 from crowdsift.inference.events import END
 from crowdsift.inference.grouping import NEVER, Grouped, of_tasks
-from crowdsift.inference.learner import Learner
-from crowdsift.inference.many_classes import Guessing
-from crowdsift.inference.packing import stored
-from crowdsift.inference.records import Records, Visit
 from crowdsift.inference.results import Results, Stamp, refusals
 from crowdsift.inference.sampling import sample_times
 from crowdsift.inference.settings import Settings
 from crowdsift.inference.sheet import Sheet
 from crowdsift.inference.vocabulary import FEW_CLASSES, Vocabulary
 from crowdsift.inference.weights import Crowd
+from crowdsift.inference.workers import timing, verdicts
+from crowdsift.inference.workers.belief import Belief
+from crowdsift.inference.workers.earlier import Earlier
+from crowdsift.inference.workers.effort import Effort, against_informative
+from crowdsift.inference.workers.learner import Learner
+from crowdsift.inference.workers.many_classes import Guessing
+from crowdsift.inference.workers.records import Records, Visit
 from crowdsift.schemas.errors import InputError
 
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from crowdsift.inference.columns import Rows
+from crowdsift.inference.columnar.columns import Rows
+from crowdsift.inference.columnar.packing import stored
 from crowdsift.inference.events import END
-from crowdsift.inference.packing import stored
 from crowdsift.inference.settings import Settings
 from crowdsift.schemas.views import OUTPUTS, empty_frame, polars_schema
 

@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
-from crowdsift.inference import arrays
-from crowdsift.inference.columns import pick
+from crowdsift.inference.columnar import arrays
+from crowdsift.inference.columnar.columns import pick
 from crowdsift.inference.results import TIMINGS
 from crowdsift.inference.sheet import Sheet
 from crowdsift.inference.vocabulary import SKIP, Vocabulary

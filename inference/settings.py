@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from crowdsift.inference import side_tables, weights
-from crowdsift.inference.packing import stored
+from crowdsift.inference.columnar.packing import stored
 from crowdsift.schemas.errors import InputError
 
 RULES = ("adaptive", *weights.RULES)

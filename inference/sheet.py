@@ -9,8 +9,9 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from crowdsift.inference import arrays, side_tables
-from crowdsift.inference.columns import Rows, Text
+from crowdsift.inference import side_tables
+from crowdsift.inference.columnar import arrays
+from crowdsift.inference.columnar.columns import Rows, Text
 from crowdsift.inference.vocabulary import FEW_CLASSES, SKIP, Vocabulary
 
 

@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from crowdsift.inference import arrays
-from crowdsift.inference.columns import Rows, Text
+from crowdsift.inference.columnar import arrays
+from crowdsift.inference.columnar.columns import Rows, Text
+from crowdsift.inference.columnar.packing import stored
+from crowdsift.inference.columnar.store import Names
 from crowdsift.inference.labels import folded_labels
-from crowdsift.inference.packing import stored
-from crowdsift.inference.store import Names
 from crowdsift.schemas.limits import MAX_CLASSES, MAX_QUESTIONS
 
 SKIP = -1

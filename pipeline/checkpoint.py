@@ -12,9 +12,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from crowdsift.inference import journal
+from crowdsift.inference.columnar import journal
+from crowdsift.inference.columnar.packing import pack, unpack
 from crowdsift.inference.engine import Step
-from crowdsift.inference.packing import pack, unpack
 from crowdsift.pipeline.folder import replace_file
 from crowdsift.schemas.errors import InputError
 

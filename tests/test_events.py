@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from crowdsift.inference import aggregate, vocabulary
+from crowdsift.inference.columnar.packing import pack, unpack
 from crowdsift.inference.engine import Engine, Step
 from crowdsift.inference.events import END
-from crowdsift.inference.packing import pack, unpack
 from crowdsift.inference.results import Results
 from crowdsift.inference.settings import RULES, Settings
 from crowdsift.pipeline.simulation import lasting_crowd

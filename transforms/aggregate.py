@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import apache_beam as beam
 from apache_beam.transforms.window import GlobalWindows
 
-from crowdsift.inference.packing import unpack
+from crowdsift.inference.columnar.packing import unpack
 from crowdsift.inference.settings import Settings
 from crowdsift.schemas.checking import Spelling
 from crowdsift.schemas.errors import InputError

@@ -12,7 +12,7 @@ from apache_beam.transforms.window import GlobalWindows, TimestampedValue
 from apache_beam.utils.timestamp import MAX_TIMESTAMP, MIN_TIMESTAMP, Timestamp
 
 from crowdsift.inference import events, side_tables
-from crowdsift.inference.packing import pack
+from crowdsift.inference.columnar.packing import pack
 from crowdsift.inference.results import Results
 from crowdsift.inference.settings import Settings
 from crowdsift.schemas.checking import Checked, Spelling, check_answers, rename_columns

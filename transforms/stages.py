@@ -7,10 +7,10 @@ from typing import Any
 import apache_beam as beam
 import numpy as np
 
+from crowdsift.inference.columnar.packing import pack, unpack
 from crowdsift.inference.events import END
 from crowdsift.inference.grouping import Grouped, Grouper
 from crowdsift.inference.model import Model
-from crowdsift.inference.packing import pack, unpack
 from crowdsift.inference.results import Results
 from crowdsift.inference.settings import Settings
 from crowdsift.transforms.parsing import RESULTS

@@ -18,9 +18,9 @@ from apache_beam.transforms.userstate import (
 )
 from apache_beam.utils.timestamp import Timestamp
 
-from crowdsift.inference import journal
+from crowdsift.inference.columnar import journal
+from crowdsift.inference.columnar.packing import pack, stored, unpack
 from crowdsift.inference.grouping import NEVER
-from crowdsift.inference.packing import pack, stored, unpack
 from crowdsift.schemas.errors import InputError
 from crowdsift.transforms import metrics
 from crowdsift.transforms.stages import Stage

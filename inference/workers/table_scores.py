@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from crowdsift.inference import arrays
-from crowdsift.inference.arrays import normalised
-from crowdsift.inference.confusion import Fit
-from crowdsift.inference.problem import Problem
+from crowdsift.inference.columnar import arrays
+from crowdsift.inference.columnar.arrays import normalised
+from crowdsift.inference.workers.confusion import Fit
+from crowdsift.inference.workers.problem import Problem
 
 
 def of_ballots(problem: Problem, fit: Fit, count: int) -> tuple[np.ndarray, ...]:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from crowdsift.inference.packing import stored
+from crowdsift.inference.columnar.packing import stored
 
 # Closing a window again takes about as long as reading this many bytes of answers.
 _WINDOW_BYTES = 100_000

@@ -6,9 +6,9 @@ from itertools import repeat
 import numpy as np
 import polars as pl
 
-from crowdsift.inference import arrays
-from crowdsift.inference.columns import Rows, Text, pick
-from crowdsift.inference.packing import stored
+from crowdsift.inference.columnar import arrays
+from crowdsift.inference.columnar.columns import Rows, Text, pick
+from crowdsift.inference.columnar.packing import stored
 
 
 @stored

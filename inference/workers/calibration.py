@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from crowdsift.inference import arrays
-from crowdsift.inference.confusion import Fit
-from crowdsift.inference.packing import stored
-from crowdsift.inference.problem import Problem
+from crowdsift.inference.columnar import arrays
+from crowdsift.inference.columnar.packing import stored
+from crowdsift.inference.workers.confusion import Fit
+from crowdsift.inference.workers.problem import Problem
 
 _USUAL_CORRELATION = 0.04  # before any is measured; also that guess's standard error
 _CLEAR_CORRELATION = 0.02

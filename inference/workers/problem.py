@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from crowdsift.inference import arrays
+from crowdsift.inference.columnar import arrays
 from crowdsift.inference.sheet import Ballots
 from crowdsift.inference.vocabulary import SKIP
 

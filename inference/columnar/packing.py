@@ -14,7 +14,7 @@ import numpy as np
 import orjson
 import polars as pl
 
-from crowdsift.inference.arrays import constant, is_constant
+from crowdsift.inference.columnar.arrays import constant, is_constant
 from crowdsift.schemas.errors import InputError
 
 VERSION = 1

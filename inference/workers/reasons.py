@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
-from crowdsift.inference import arrays
-from crowdsift.inference.columns import pick
+from crowdsift.inference.columnar import arrays
+from crowdsift.inference.columnar.columns import pick
 
 _REASONS = {
     "unchecked": ("unknown", "No answer could be checked against gold or another worker's."),

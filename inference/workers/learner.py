@@ -4,18 +4,19 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from crowdsift.inference import arrays, confusion, table_scores
-from crowdsift.inference.belief import Belief
-from crowdsift.inference.calibration import Calibration
-from crowdsift.inference.columns import Rows
-from crowdsift.inference.confusion import KINDS, Counts, Fit
-from crowdsift.inference.packing import stored
-from crowdsift.inference.problem import Problem
-from crowdsift.inference.records import HALF_LIFE, Visit
+from crowdsift.inference.columnar import arrays
+from crowdsift.inference.columnar.columns import Rows
+from crowdsift.inference.columnar.packing import stored
+from crowdsift.inference.columnar.store import Shelf
 from crowdsift.inference.sheet import Ballots, Sheet
-from crowdsift.inference.store import Shelf
-from crowdsift.inference.verdicts import SPAM_ODDS
 from crowdsift.inference.vocabulary import Vocabulary
+from crowdsift.inference.workers import confusion, table_scores
+from crowdsift.inference.workers.belief import Belief
+from crowdsift.inference.workers.calibration import Calibration
+from crowdsift.inference.workers.confusion import KINDS, Counts, Fit
+from crowdsift.inference.workers.problem import Problem
+from crowdsift.inference.workers.records import HALF_LIFE, Visit
+from crowdsift.inference.workers.verdicts import SPAM_ODDS
 
 _CROWD_HALF_LIFE = 20_000  # answers
 # While a project is young, the first guesses are refitted each time that it grows by a third.

@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from crowdsift.inference import arrays
-from crowdsift.inference.columns import Rows
-from crowdsift.inference.earlier import Earlier
-from crowdsift.inference.packing import stored
+from crowdsift.inference.columnar import arrays
+from crowdsift.inference.columnar.columns import Rows
+from crowdsift.inference.columnar.packing import stored
+from crowdsift.inference.columnar.store import Names, Shelf
 from crowdsift.inference.sheet import Sheet
-from crowdsift.inference.store import Names, Shelf
+from crowdsift.inference.workers.earlier import Earlier
 
 HALF_LIFE = 1000.0
 HALF_LIVES = np.array([20.0, 80.0, HALF_LIFE])

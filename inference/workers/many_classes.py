@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from crowdsift.inference import arrays
-from crowdsift.inference.belief import Belief
-from crowdsift.inference.packing import stored
-from crowdsift.inference.records import Visit
+from crowdsift.inference.columnar import arrays
+from crowdsift.inference.columnar.packing import stored
 from crowdsift.inference.sheet import Sheet
 from crowdsift.inference.vocabulary import SKIP
+from crowdsift.inference.workers.belief import Belief
+from crowdsift.inference.workers.records import Visit
 
 _PRIOR = 4.0  # answers
 _HALF_LIFE = 20_000

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from crowdsift.inference import timing
-from crowdsift.inference.packing import stored
-from crowdsift.inference.records import Visit
+from crowdsift.inference.columnar.packing import stored
+from crowdsift.inference.workers import timing
+from crowdsift.inference.workers.records import Visit
 
 _UNTIMELY = 0.1  # the share of informative workers whose times show nothing
 _LARGE = 50.0

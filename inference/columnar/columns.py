@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from crowdsift.inference import arrays
-from crowdsift.inference.fingerprint import Octets
-from crowdsift.inference.packing import stored
+from crowdsift.inference.columnar import arrays
+from crowdsift.inference.columnar.fingerprint import Octets
+from crowdsift.inference.columnar.packing import stored
 
 _SAMPLE = 20_000
 

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from crowdsift.inference import arrays, tables
-from crowdsift.inference.arrays import normalised
-from crowdsift.inference.problem import SMALLEST, Problem
+from crowdsift.inference.columnar import arrays
+from crowdsift.inference.columnar.arrays import normalised
+from crowdsift.inference.workers import tables
+from crowdsift.inference.workers.problem import SMALLEST, Problem
 
 KINDS = 3
 _PLAIN = tables.Priors(table=6.0, accuracy=5.0, diagonal=0.5, class_ease=0.25)

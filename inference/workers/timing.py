@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from crowdsift.inference import arrays
-from crowdsift.inference.columns import Rows
-from crowdsift.inference.fingerprint import mix
-from crowdsift.inference.records import Sums, Terms, Visit
+from crowdsift.inference.columnar import arrays
+from crowdsift.inference.columnar.columns import Rows
+from crowdsift.inference.columnar.fingerprint import mix
 from crowdsift.inference.sheet import Sheet
 from crowdsift.inference.vocabulary import SKIP
+from crowdsift.inference.workers.records import Sums, Terms, Visit
 
 MIN_TIMED = 5
 # A time is put on a logistic curve around the worker's usual one. The curve is flat for long

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit, gammaln, logit
 
-from crowdsift.inference.arrays import normalised
+from crowdsift.inference.columnar.arrays import normalised
 
 # The strengths of priors are in answers, except this one, which is in workers.
 _SPAM_SHARE_PRIOR = 10.0

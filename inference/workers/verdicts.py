@@ -9,14 +9,15 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import gammaln
 
-from crowdsift.inference import arrays, timing
-from crowdsift.inference.belief import Belief
-from crowdsift.inference.columns import Rows
-from crowdsift.inference.effort import Effort, against_informative
-from crowdsift.inference.reasons import explain
-from crowdsift.inference.records import Sums, Terms, Visit
+from crowdsift.inference.columnar import arrays
+from crowdsift.inference.columnar.columns import Rows
 from crowdsift.inference.sheet import Sheet
 from crowdsift.inference.vocabulary import SKIP
+from crowdsift.inference.workers import timing
+from crowdsift.inference.workers.belief import Belief
+from crowdsift.inference.workers.effort import Effort, against_informative
+from crowdsift.inference.workers.reasons import explain
+from crowdsift.inference.workers.records import Sums, Terms, Visit
 
 MIN_CHECKED = 10
 SURE = 0.9
@@ -130,30 +131,14 @@ def judge(visit: Visit, belief: Belief, effort_model: Effort) -> Verdicts:
     chance = arrays.ratio(visit.latest("chance"), checked, 0)
     above_chance = arrays.ratio(accuracy - chance, (1 - chance) * (chance < 0.999), 0)
     skill = np.where(np.isnan(belief.skill), above_chance, belief.skill)
+    constant = answers * visit.latest("squares") - visit.latest("columns") ** 2 < 0.5
 
-    blind = _no_information(visit) + np.zeros(len(_SPAM_SINCE))
-    # The table also sees information that is not agreement, such as opposite answers.
-    patterned = enough & (belief.spam_evidence < blind[:, -1])
-    blind[:, -1] = np.where(patterned, belief.spam_evidence.clip(-_LARGE), blind[:, -1])
-    blind[patterned & (skill < 0), :-1] = -_LARGE
-    blind = np.exp(blind) * _SPAM_SINCE
+    blind = _odds_of_blindness(visit, np.where(enough, belief.spam_evidence, np.nan), skill)
     effort_model.learn(visit, enough / (1 + blind.sum(axis=1)))
     effort = effort_model.evidence(visit)
     spam = blind * np.exp(against_informative(effort))
     weak = spam * _WEAK_TO_SPAM * np.exp(effort)
-    constant = answers * visit.latest("squares") - visit.latest("columns") ** 2 < 0.5
-    # Anybody who tries gives another answer on some of the tasks where others point elsewhere.
-    habit = (
-        _SPAM_SINCE[-1]
-        * _CONSTANT_SPAM
-        * np.exp((_NOTICED * visit.latest("against")).clip(max=_LARGE))
-    )
-    spam[:, -1] += (
-        constant
-        * habit
-        * (1 + weak.sum(axis=1))
-        * np.exp(against_informative(effort[:, -1]).clip(max=0))
-    )
+    spam[:, -1] += constant * _odds_of_habit(visit, effort[:, -1]) * (1 + weak.sum(axis=1))
     total = 1 + spam.sum(axis=1) + weak.sum(axis=1)
     spam_probability = spam.sum(axis=1) / total
     uninformative = 1 - 1 / total
@@ -199,6 +184,26 @@ def judge(visit: Visit, belief: Belief, effort_model: Effort) -> Verdicts:
     }
     is_spammer = cases["skipper"] | convicted
     return Verdicts(columns, np.where(answers > 0, uninformative, 0), skipping, is_spammer)
+
+
+def _odds_of_blindness(visit: Visit, by_table: np.ndarray, skill: np.ndarray) -> np.ndarray:
+    """[worker, half-life]: from the answers alone, the odds that they carry no information."""
+    evidence = _no_information(visit) + np.zeros(len(_SPAM_SINCE))
+    # The table also sees information that is not agreement, such as opposite answers.
+    patterned = by_table < evidence[:, -1]
+    evidence[patterned, -1] = by_table[patterned].clip(-_LARGE)
+    evidence[patterned & (skill < 0), :-1] = -_LARGE
+    return np.exp(evidence) * _SPAM_SINCE
+
+
+def _odds_of_habit(visit: Visit, effort: np.ndarray) -> np.ndarray:
+    """For a worker with one answer always: the odds of a spammer against anybody who tries.
+
+    Somebody who tries gives another answer on some of the tasks where others point elsewhere.
+    """
+    evidence = (_NOTICED * visit.latest("against")).clip(max=_LARGE)
+    evidence += against_informative(effort).clip(max=0)
+    return _SPAM_SINCE[-1] * _CONSTANT_SPAM * np.exp(evidence)
 
 
 def _skipping(answers: np.ndarray, skips: np.ndarray, peer_skips: np.ndarray) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""Columns, and how they are grouped and stored. Nothing here knows about crowds."""

@@ -1,0 +1,1 @@
+"""The model of the workers: their tables, records, times and verdicts."""
