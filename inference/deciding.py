@@ -131,7 +131,8 @@ def by_codebook(
 ) -> Choices:
     """The valid word with the highest total vote or, without `votes`, the most probable one."""
     classes = Text.concatenate([Text.of(codebook["class"])])
-    questions = vocabulary.question_slots(Text.concatenate([Text.of(codebook["question"])]))
+    names = spelt_as(codebook["question"], sheet.questions.names)
+    questions = vocabulary.question_slots(Text.concatenate([Text.of(names)]))
     answers = vocabulary.encode(questions, Text.concatenate([Text.of(codebook["label"])]))
     pairs, places = np.unique(questions.astype(np.int64) << 32 | answers, return_inverse=True)
     ones = np.ones(len(places))
@@ -170,6 +171,13 @@ def by_codebook(
     covered[tasks] = True
     label = pick(classes.names, best).zip_with(pl.Series(covered), choices.label)
     return Choices(label, confidence, tied, choices.incomplete & ~covered, choices.questions)
+
+
+def spelt_as(questions: pl.Series, asked: pl.Series) -> pl.Series:
+    """A header's questions in the letter case that the answers use."""
+    spellings = {name.lower(): name for name in asked}
+    wanted = set(questions.unique()) - set(asked)
+    return questions.replace({name: spellings.get(name.lower(), name) for name in wanted})
 
 
 def _best(scores: np.ndarray, keys: Callable[..., np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

@@ -26,6 +26,7 @@ from crowdsift.inference.workers.effort import Effort, against_informative
 from crowdsift.inference.workers.learner import Learner
 from crowdsift.inference.workers.many_classes import Guessing
 from crowdsift.inference.workers.records import Records, Visit
+from crowdsift.schemas.columns import list_names
 from crowdsift.schemas.errors import InputError
 
 
@@ -205,6 +206,16 @@ class Model:
         choices = deciding.choose(scores, probability, sheet, self.vocabulary)
         if settings.codebook is None:
             return choices
+        asked, coded = sheet.questions.names, settings.codebook["question"]
+        if (
+            settings.window is None
+            and not self.project
+            and not set(deciding.spelt_as(coded, asked)) & set(asked)
+        ):
+            raise InputError(
+                f"none of the codebook's questions ({list_names(coded.unique().sort().to_list())})"
+                f" is among those answered ({list_names(asked.to_list())})"
+            )
         return deciding.by_codebook(
             choices, settings.codebook, votes, probability, sheet, self.vocabulary
         )

@@ -191,7 +191,8 @@ def _with_gold_table(
         asked.with_columns(alone=pl.col("place").is_unique())
         .join(given, on="place")
         .filter(
-            (pl.col("asked") == pl.col("question")) | (pl.col("alone") & (pl.col("question") == ""))
+            (pl.col("asked").str.to_lowercase() == pl.col("question").str.to_lowercase())
+            | (pl.col("alone") & (pl.col("question") == ""))
         )
         .sort("item", "project", "question")
         .unique("item", keep="last", maintain_order=True)

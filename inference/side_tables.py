@@ -49,7 +49,7 @@ def codebook(table: Any) -> pl.DataFrame:
     if frame.width < 2 or frame.is_empty():
         raise InputError("a codebook needs a column of classes, then a column for each question")
     columns = [_stripped(column) for column in frame.get_columns()]
-    classes, answers = columns[0], columns[1:]
+    classes, *answers = sorted(columns, key=lambda column: column.name.strip().lower() != "class")
     if classes.is_duplicated().any() or (classes == "").any():
         raise InputError("each row of a codebook needs a class of its own")
     words = pl.DataFrame(list(map(folded_labels, answers)))

@@ -5,11 +5,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from crowdsift.inference import side_tables
+from crowdsift.inference.columnar import arrays
 from crowdsift.inference.engine import Engine, Step
 from crowdsift.inference.events import END
+from crowdsift.inference.results import Results
 from crowdsift.inference.settings import Settings
-from crowdsift.schemas.checking import Spelling, check_answers, rename_columns
+from crowdsift.schemas.checking import Spelling, check_rows, rename_columns, row_numbers
 from crowdsift.schemas.views import OUTPUTS
+
+_SOURCE = "table"
+_PART_ROWS = 2**18
 
 
 @dataclass(frozen=True)
@@ -40,12 +45,18 @@ def aggregate(
     >>> aggregate(answers).decisions["label"].to_list()
     ['x']
     """
-    checked_settings = Settings.of(**settings)
+    job = Settings.of(**settings)
     frame = rename_columns(side_tables.as_frame(table), columns or {})
     skips = (skip_labels,) if isinstance(skip_labels, str) else tuple(skip_labels)
-    step = Step(closes=END)
-    step.add(check_answers(frame, "table", Spelling(skips, date_order)), "table", checked_settings)
-    results = Engine().take(step, checked_settings)
+    spelling = Spelling(skips, date_order).settled_by(frame)
+
+    def read(part: slice) -> Step:
+        step, lines = Step(), row_numbers(part.start + 1, part.stop - part.start)
+        step.add(check_rows(frame[part].with_columns(lines), _SOURCE, spelling), _SOURCE, job)
+        return step
+
+    engine, steps = Engine(), arrays.each(read, arrays.chunks(len(frame), _PART_ROWS))
+    results = Results.merge(engine.take(step, job) for step in [*steps, Step(closes=END)])
     frames = [results[name] for name in OUTPUTS]
     if side_tables.is_pandas(table):
         return Aggregated(*(frame.to_pandas() for frame in frames))

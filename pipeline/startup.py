@@ -7,8 +7,8 @@ import sys
 from types import ModuleType
 
 # Beam imports each of these if it is installed, and works without.
-_UNUSED = ("pandas", "pymongo", "bson", "boto3", "azure", "apitools")
-_UNUSED += ("google.cloud", "google.auth", "google.api_core")
+_UNUSED = ["pandas", "pymongo", "bson", "boto3", "azure", "apitools"]
+_UNUSED += ["google.cloud", "google.auth", "google.api_core"]
 
 
 def import_direct(local_files_only: bool) -> ModuleType:

@@ -82,9 +82,17 @@ def test_a_codebook_corrects_a_word_that_is_no_class(rule):
     assert [part["label"] for part in rows["questions"][0]] == ["y", "y", "n"]
 
 
+def test_a_codebook_may_be_in_another_case_and_order_but_must_be_about_these_questions():
+    events = words("t", "yyn", "yyn")
+    codebook = {"Q2": ["Y", "N"], "Class ": ["cat", "dog"], "Q1": ["Y", "N"]}
+    assert aggregate(events, codebook=codebook).decisions["label"][0] == "cat"
+    with pytest.raises(InputError, match=r"'fur'.*'q1'"):
+        aggregate(events, codebook={"class": ["cat", "eel"], "fur": ["y", "n"]})
+
+
 def test_questions_are_joined_in_natural_order_without_gold():
     events = words("t", "abcx", "ab-x", questions=("q10", "q2", "q1", "check"))
-    gold = [{"task": "t", "question": "check", "label": "x"}]
+    gold = [{"task": "t", "question": "Check", "label": "x"}]
     row = aggregate(events, gold=gold).decisions.row(0, named=True)
     assert (row["label"], row["answers"], row["skips"]) == ("c|b|a", 7, 1)
     first, second, third = (part["confidence"] for part in row["questions"])

@@ -86,7 +86,7 @@ def _fit(
         return np.moveaxis(sums.reshape(len(problem.spam_odds), width, -1, kinds), 0, -1).copy()
 
     problem.reveal_gold(posterior)
-    earlier, from_gold = by_worker(past.workers), np.float32(0)
+    earlier, from_gold = by_worker(past.workers), np.zeros(1, np.float32)
     if len(gold):
         from_gold = by_worker(problem.answers_to(gold).T @ posterior[gold].reshape(-1, states))
     spam = np.zeros(len(problem.spam_odds), np.float32) if plain is None else plain.spam
