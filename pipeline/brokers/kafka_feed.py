@@ -42,20 +42,21 @@ class KafkaFeed:
         self._next = {int(partition): offset for partition, offset in (position or {}).items()}
         self._committed: dict[int, int] = {}
         self._reached: dict[int, int] = {}  # the event time up to which a partition is read
-        self._heard: dict[int, float] = {}  # has every assigned partition
-        self._discovered = time.monotonic()
+        self._waited: dict[int, float] = {}  # seconds, for every assigned partition
+        self._discovered = self._polled = time.monotonic()
         self._assign(self._connection.partitions(self._address.name))
 
     def poll(self) -> Polled:
         self._discover()
         messages = self._consumer.consume(POLL_MESSAGES, _POLL_S)
+        ends = self._ends()  # at once: what arrives while these are decoded is no backlog
         if notices := [message for message in messages if message.error()]:
             messages = [message for message in messages if not message.error()]
         batches = [(self.name, self._decode(messages))] if messages else []
         for notice in notices:
             self._heed(notice)
         # Windows wait for the slowest partition that has more to give, and for no idle one.
-        behind = [self._reached.get(partition, NEVER) for partition in self._behind()]
+        behind = [self._reached.get(partition, NEVER) for partition in self._behind(ends)]
         return Polled(batches, behind=bool(behind), hold=min(behind, default=None))
 
     def position(self) -> dict[str, int]:
@@ -84,7 +85,7 @@ class KafkaFeed:
 
         for partition, last in envelopes.group_by("partition").agg(pl.last("line")).rows():
             self._next[partition] = last + 1
-            self._heard[partition] = time.monotonic()
+            self._waited[partition] = 0
         # The earliest of the last few, so that a wrong date far ahead does not release the hold.
         reached = pl.col("time").dt.epoch("us").tail(8).min()
         self._reached.update(answers.group_by("partition").agg(reached).drop_nulls().rows())
@@ -109,13 +110,22 @@ class KafkaFeed:
         else:
             log.warning("%s: %s", self.name, error.str())
 
-    def _behind(self) -> list[int]:
-        now, behind = time.monotonic(), []
-        for partition, heard in self._heard.items():
-            _, end = self._consumer.get_watermark_offsets(self._place(partition), cached=True)
+    def _ends(self) -> dict[int, int]:
+        """Each partition's end offset, as of its last fetch."""
+        return {
+            partition: self._consumer.get_watermark_offsets(self._place(partition), cached=True)[1]
+            for partition in self._waited
+        }
+
+    def _behind(self, ends: dict[int, int]) -> list[int]:
+        # A pause of the job's own is not held against a partition.
+        elapsed, self._polled = min(time.monotonic() - self._polled, 1), time.monotonic()
+        behind = []
+        for partition, end in ends.items():
             if 0 <= end <= self._next.get(partition, 0):  # negative until the first fetch
-                self._heard[partition] = now
-            elif now - heard < PATIENCE_S:
+                self._waited[partition] = 0
+            elif self._waited[partition] < PATIENCE_S:
+                self._waited[partition] += elapsed
                 behind.append(partition)
         return behind
 
@@ -126,9 +136,9 @@ class KafkaFeed:
                 self._assign(self._connection.partitions(self._address.name, timeout=0.5))
 
     def _assign(self, partitions: list[int]) -> None:
-        if new := [partition for partition in partitions if partition not in self._heard]:
+        if new := [partition for partition in partitions if partition not in self._waited]:
             self._consumer.incremental_assign(list(map(self._place, new)))
-            self._heard.update(dict.fromkeys(new, time.monotonic()))
+            self._waited.update(dict.fromkeys(new, 0))
 
     def _place(self, partition: int) -> TopicPartition:
         offset = self._next.get(partition, OFFSET_BEGINNING)

@@ -42,9 +42,11 @@ def streaming_job(*args):
         try:
             wait_until(lambda: checkpoints(job)["completed"], 240)
             yield job
+        except AssertionError as error:
+            error.add_note("".join(printed[-100:]))
+            raise
         finally:
             ask(f"/jobs/{job}", "PATCH")  # cancels it
             wait_until(lambda: ask(f"/jobs/{job}")["state"] == "CANCELED")
             run.kill()
             reader.join()
-            print("".join(printed[-100:]), end="")

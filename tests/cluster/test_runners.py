@@ -18,7 +18,10 @@ from tests.support import DATA, ROOT, crowdsift, csv_rows, json_lines, running, 
 
 def assert_same_outputs(folder, *arguments):
     def outputs(name, runner):
-        crowdsift("run", *arguments, "--out", folder / name, *runner)
+        # Beam's workers may log a traceback when Flink hangs up on them, also after a success.
+        with running("run", *arguments, "--out", folder / name, *runner) as run:
+            printed = run.communicate(timeout=600)[1]
+        assert run.returncode == 0, printed
         return {output: read_output(folder / name, output).rows() for output in OUTPUTS}
 
     local = outputs("local", [])
