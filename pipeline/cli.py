@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import logging
 import os
 import sys
 from collections.abc import Sequence
@@ -28,6 +29,8 @@ Each command has its own --help."""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    # Importing Beam without its Google extra logs a warning about BigQuery.
+    logging.getLogger().addFilter(lambda record: "apitools" not in record.getMessage())
     parser = _parser()
     args, unknown = parser.parse_known_args(argv)
     if hasattr(args, "beam_args"):
