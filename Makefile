@@ -1,7 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-SOURCES := $(shell find schemas inference transforms pipeline -type f -not -path '*/__pycache__/*')
+LAYERS := schemas inference transforms pipeline
+SOURCES := $(shell find $(LAYERS) -type f -not -path '*/__pycache__/*')
 
 .PHONY: install demo test test-cluster lint benchmark-env
 
@@ -9,10 +10,10 @@ install: $(VENV)/.installed
 
 # $(1) names the extras.
 define install
-	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
-	rm -rf build crowdsift.egg-info
+	@test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	@rm -rf build crowdsift.egg-info
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check ".$(1)"
-	touch $@
+	@touch $@
 endef
 
 $(VENV)/.installed: setup.py $(SOURCES)
@@ -39,6 +40,8 @@ test-cluster: $(VENV)/.with-test $(VENV)/.with-kafka $(VENV)/.with-gcp
 lint: $(VENV)/.with-lint $(VENV)/.with-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy -p crowdsift.schemas -p crowdsift.inference -p crowdsift.transforms -p crowdsift.pipeline
+	mkdir -p $(VENV)/source/crowdsift
+	ln -sf $(abspath $(LAYERS)) $(VENV)/source/crowdsift/
+	cd $(VENV)/source && ../bin/mypy --config-file $(abspath pyproject.toml) -p crowdsift
 
 benchmark-env: $(VENV)/.with-benchmark $(VENV)/.with-test $(VENV)/.with-kafka
