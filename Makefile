@@ -42,6 +42,6 @@ lint: $(VENV)/.with-lint $(VENV)/.with-test
 	$(BIN)/ruff format --check .
 	mkdir -p $(VENV)/source/crowdsift
 	ln -sf $(abspath $(LAYERS)) $(VENV)/source/crowdsift/
-	cd $(VENV)/source && ../bin/mypy --config-file $(abspath pyproject.toml) -p crowdsift
+	cd $(VENV)/source && ../bin/mypy --config-file $(abspath pyproject.toml) crowdsift
 
 benchmark-env: $(VENV)/.with-benchmark $(VENV)/.with-test $(VENV)/.with-kafka
