@@ -3,13 +3,12 @@
 import logging
 import os
 import re
-import signal
 import sys
 from dataclasses import replace
 
 import apache_beam as beam
 from apache_beam.io.filesystems import FileSystems
-from apache_beam.options.pipeline_options import PipelineOptions, PortableOptions, StandardOptions
+from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
 
 from crowdsift.inference.results import Results
 from crowdsift.pipeline.brokers import open_feed, open_sink
@@ -85,13 +84,11 @@ def _run(job: Job) -> bool:
     print(f"submitted to {job.runner}", file=sys.stderr)
     if pipeline.options.view_as(StandardOptions).no_wait_until_finish:
         return False
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         result.wait_until_finish()
     except KeyboardInterrupt:
-        # These workers are threads of this process. Any other job goes on without us.
-        if pipeline.options.view_as(PortableOptions).environment_type == "LOOPBACK":
-            result.cancel()
+        # Flink's job server does not pass a cancellation on to the cluster.
+        print("the job is still on the cluster: cancel it there", file=sys.stderr)
         raise
     except RuntimeError as error:
         if cause := re.search(r"InputError: (.*?)(?: \[while running.*)?$", str(error), re.M):
