@@ -69,22 +69,25 @@ def public_sets(with_peers: bool) -> None:
 
 
 def early_stopping() -> None:
-    table("Early stopping", "Confidence", "Answers bought", "Accuracy", "With every answer")
+    names = ("Share bought", "Points lost", "Share bought, pooled", "Points lost, pooled")
+    table("Early stopping, 8 seeds", "Confidence", *names, "Most lost on a set")
     sets = [
         (answers, truth)
         for answers, truth in trials.load("benchmark").values()
         if len(answers) >= 10 * answers["task"].n_unique()
     ]
-    whole = np.mean([scored(aggregate(answers).decisions, truth)[0] for answers, truth in sets])
-    for confidence in (0.9, 0.95, 0.97):
+    whole = np.array([scored(aggregate(answers).decisions, truth)[0] for answers, truth in sets])
+    sizes = np.array([(len(answers), len(truth)) for answers, truth in sets]).T
+    for confidence in (0.9, 0.91, 0.92, 0.95):
         runs = [
-            (*trials.stopping_early(answers, confidence, seed), truth)
+            [(share, scored(decisions, truth)[0]) for decisions, share in replays]
             for answers, truth in sets
-            for seed in range(3)
+            for replays in [[trials.stopping_early(answers, confidence, s) for s in range(8)]]
         ]
-        bought = np.mean([share for _, share, _ in runs])
-        accuracy = np.mean([scored(decisions, truth)[0] for decisions, _, truth in runs])
-        row(str(confidence), bought, accuracy, whole)
+        bought, accuracy = np.mean(runs, axis=1).T
+        lost = 100 * (whole - accuracy)
+        pooled = np.average(bought, weights=sizes[0]), np.average(lost, weights=sizes[1])
+        row(str(confidence), bought.mean(), lost.mean(), *pooled, lost.max())
 
 
 def papers_crowd() -> None:

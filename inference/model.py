@@ -105,7 +105,7 @@ class Model:
         words = self.estimator.read_words(sheet)
         visit = self._visit(sheet, slots, settings, keeps=not last)
         timing.observe(sheet, visit)
-        belief = self._believe(sheet, visit, words)
+        belief = self._believe(sheet, visit, words, settings)
         verdicts.observe(sheet, visit, belief)
         judged = verdicts.judge(visit, belief, self.effort)
         visit.close()
@@ -179,14 +179,15 @@ class Model:
             verdicts.start_from_earlier(visit, self.vocabulary.width)
         return visit
 
-    def _believe(self, sheet: Sheet, visit: Visit, words: Words) -> Belief:
+    def _believe(self, sheet: Sheet, visit: Visit, words: Words, settings: Settings) -> Belief:
         lapsed = verdicts.lapsed(visit)
         if self.vocabulary.width > FEW_CLASSES:
             self.learner = Learner()
             return self.guessing.believe(sheet, visit, self.vocabulary.width, lapsed)
         spam_odds = against_informative(self.effort.provisional(visit)[:, -1]).clip(-3)
         spam_odds[: len(sheet.workers)] += words.spam_odds
-        return self.learner.believe(sheet, visit, self.vocabulary, spam_odds, lapsed)
+        stops_early = settings.confidence is not None
+        return self.learner.believe(sheet, visit, self.vocabulary, spam_odds, lapsed, stops_early)
 
     def _choose(
         self,

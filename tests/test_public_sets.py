@@ -38,6 +38,19 @@ def test_fifty_windows_are_within_a_point_of_one(sets, adaptive):
     assert np.mean(windowed) >= adaptive[:, 0].mean() - 0.01
 
 
+def test_stopping_early_saves_half_the_answers_for_about_a_point(sets, adaptive):
+    bought = offered = lost = tasks = 0
+    for (answers, truth), (whole, _) in zip(sets, adaptive, strict=True):
+        if len(answers) >= 10 * len(truth) and answers["task"].n_unique() == len(truth):
+            decisions, share = trials.stopping_early(answers, 0.9)
+            bought, offered = bought + share * len(answers), offered + len(answers)
+            lost, tasks = (
+                lost + (whole - scored(decisions, truth)[0]) * len(truth),
+                tasks + len(truth),
+            )
+    assert bought / offered <= 0.5 and lost / tasks <= 0.015
+
+
 def test_no_better_than_median_worker_is_called_a_spammer(sets):
     everything = [*sets, *trials.load("timed").values()]
     called, good = np.sum([trials.good_workers_called_spammers(*one) for one in everything], axis=0)

@@ -75,12 +75,13 @@ class Calibration:
         significant = self.errors[0] > 3 * np.sqrt(self.errors[1])
         return bool(significant and self.correlation > _CLEAR_CORRELATION)
 
-    def probability(self, problem: Problem, fit: Fit) -> np.ndarray:
+    def probability(self, problem: Problem, fit: Fit, stops_early: bool) -> np.ndarray:
         """[item, class]. Gold items are predicted blind here, and adjust all the others."""
         probability = np.einsum("ikm->ik", fit.posterior).copy()
         gold = problem.gold_items
         probability[gold] = fit.blind.sum(axis=2)
-        correlation = self.correlation
+        # Stopping early ends just those tasks on which further answers would show a shared mistake.
+        correlation = max(self.correlation, _USUAL_CORRELATION if stops_early else 0)
         doubt = correlation**2 / (correlation**2 + _CLEAR_CORRELATION**2)
         if doubt > 0.01:
             votes = problem.weighted_votes(fit.spam) + np.float32(1e-9)

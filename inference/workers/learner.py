@@ -57,6 +57,7 @@ class Learner:
         vocabulary: Vocabulary,
         spam_odds: np.ndarray,
         lapsed: np.ndarray,
+        stops_early: bool,
     ) -> Belief:
         """`spam_odds` and `lapsed` are what the records say of each of the visit's workers."""
         width = vocabulary.width
@@ -86,7 +87,7 @@ class Learner:
             self._enter(ballots, tasks, item_task, fits)
 
         return Belief(
-            self.calibration.probability(problem, fits[-1])[: len(sheet.item_task)],
+            self.calibration.probability(problem, fits[-1], stops_early)[: len(sheet.item_task)],
             *table_scores.of_ballots(problem, fits[-1], len(sheet.ballots.item)),
             *table_scores.of_workers(fits[-1], visitors),
         )
