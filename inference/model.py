@@ -186,7 +186,10 @@ class Model:
             return self.guessing.believe(sheet, visit, self.vocabulary.width, lapsed)
         spam_odds = against_informative(self.effort.provisional(visit)[:, -1]).clip(-3)
         spam_odds[: len(sheet.workers)] += words.spam_odds
-        stops_early = settings.confidence is not None
+        # Finished tasks that were all given to equally many workers cannot have been stopped early.
+        stops_early = settings.confidence is not None and (
+            settings.window is not None or len(np.unique(sheet.ballots.per_item + sheet.skips)) > 1
+        )
         return self.learner.believe(sheet, visit, self.vocabulary, spam_odds, lapsed, stops_early)
 
     def _choose(

@@ -6,7 +6,6 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import asdict
 from threading import Event
 
 from crowdsift.inference.engine import Outcome, Step
@@ -14,14 +13,12 @@ from crowdsift.inference.events import END
 from crowdsift.pipeline import connections
 from crowdsift.pipeline.checkpoint import Checkpoint
 from crowdsift.pipeline.console import Console
-from crowdsift.pipeline.feeds.clock import Clock
-from crowdsift.pipeline.feeds.protocol import Feed, Polled
+from crowdsift.pipeline.feeds.intake import Intake
 from crowdsift.pipeline.files_sink import FilesSink
 from crowdsift.pipeline.folder import Folder
 from crowdsift.pipeline.job import Job
 from crowdsift.pipeline.startup import import_direct
 from crowdsift.pipeline.summary import LiveSummary
-from crowdsift.schemas.checking import Checked
 from crowdsift.schemas.views import OUTPUTS
 
 _POLL_S = 0.04
@@ -64,7 +61,7 @@ class _LiveRun:
     def __init__(self, job: Job, folder: Folder, console: Console, cleanup: ExitStack) -> None:
         self._job, self._console = job, console
         self.ended, self.summary = False, LiveSummary()
-        self._feeds: list[Feed] = connections.feeds(job, folder.private, console.note)
+        feeds = connections.feeds(job, folder.private, console.note)
         self._sinks = connections.sinks(job)
         for sink in self._sinks:
             cleanup.callback(sink.close)
@@ -73,53 +70,46 @@ class _LiveRun:
         self._checkpoint = Checkpoint(folder.private / "checkpoint.db", must_exist=folder.resumes)
         cleanup.callback(self._checkpoint.close)
         facts = self._checkpoint.facts
-        sources = facts.get("sources", {"clock": {"window": job.settings.window}, "feeds": {}})
-        self._clock, self._answers = Clock(**sources["clock"]), sources.get("answers", 0)
-        for feed in self._feeds:
-            feed.open(sources["feeds"].get(feed.name))
-            cleanup.callback(feed.close)
+        assert job.settings.window is not None
+        self._intake = Intake(feeds, job.settings.window, facts.get("sources"))
+        cleanup.callback(self._intake.close)
         folder.record(finished=False)
         self._files = FilesSink(folder.path, job.output_format, facts.get("sizes", {}))
         cleanup.callback(self._files.save_timings)
-        if self._answers:
-            console.note(f"resuming after {self._answers:,} answers")
+        if self._intake.answers:
+            console.note(f"resuming after {self._intake.answers:,} answers")
 
     def steps(self, interrupted: Event) -> Iterator[Step]:
         yield from self._checkpoint.replay()
         self._console.doing("following")
-        clock, step = self._clock, Step()
-        stored_at = polled_at = time.monotonic()
-        behind_at = -math.inf
-        stored_answers, decided, was_behind = self._answers, clock.closed, True
+        intake, clock, step = self._intake, self._intake.clock, Step()
+        stored_at, behind_at = time.monotonic(), -math.inf
+        stored_answers, decided = intake.answers, clock.closed
         while True:
-            stopping = interrupted.is_set()
-            polls = [feed.poll() for feed in self._feeds]
-            now, moment = time.time_ns() // 1000, time.monotonic()
-            behind = [polled for polled in polls if polled.behind]
-            # The feed's time stands still while a backlog is read.
-            if not behind and not was_behind:
-                clock.run_on(round(1e6 * (moment - polled_at)), now)
-            polled_at, was_behind = moment, bool(behind)
-            behind_at = moment if behind else behind_at
-            for source, checked in (batch for polled in polls for batch in polled.batches):
-                self._admit(step, source, checked, now)
-            closed = clock.close_windows(now, self._hold(behind))
-            self.ended = all(polled.ended for polled in polls)
+            stopping, moment = interrupted.is_set(), time.monotonic()
+            polled = intake.poll()
+            for source, checked in polled.batches:
+                step.add(checked, source, self._job.settings)
+                self._console.count(answers=len(checked.answers))
+            self.ended, behind_at = polled.ended, moment if polled.behind else behind_at
+            worth_closing = decided < clock.last_due or moment > stored_at + _IDLE_TICK_S
             if self.ended:
                 step.closes = END
             elif stopping:
                 step.closes = clock.closed = max(clock.closed, clock.last_due)
-            elif closed and (decided < clock.last_due or moment > stored_at + _IDLE_TICK_S):
+            elif decided < clock.closed and worth_closing:
                 step.closes = decided = clock.closed
 
             waited = moment > stored_at + _STORE_EVERY_S and (step.answers or step.rejected)
-            if step.closes is not None or waited or self._answers > stored_answers + _STORE_ROWS:
-                self._store(step, hurried=stopping or moment < behind_at + _CALM_S)
+            if step.closes is not None or waited or intake.answers > stored_answers + _STORE_ROWS:
+                hurried = stopping or moment < behind_at + _CALM_S
+                self._checkpoint.store(step, intake.bookmark(), hurried)
+                intake.acknowledge()
                 yield step
-                step, stored_at, stored_answers = Step(), moment, self._answers
+                step, stored_at, stored_answers = Step(), moment, intake.answers
             if self.ended or stopping:
                 return
-            if not behind:
+            if not polled.behind:
                 time.sleep(max(0, _POLL_S - (time.monotonic() - moment)))
 
     def deliver(self, outcome: Outcome) -> None:
@@ -137,22 +127,3 @@ class _LiveRun:
             self._console.count(
                 decisions=len(results["decisions"]), rejected=len(results["rejected"])
             )
-
-    def _admit(self, step: Step, source: str, checked: Checked, now: int) -> None:
-        answers = (
-            self._clock.admit(checked.answers, now) if len(checked.answers) else checked.answers
-        )
-        step.add(Checked(answers, checked.rejected), source, self._job.settings)
-        self._answers += len(answers)
-        self._console.count(answers=len(answers))
-
-    @staticmethod
-    def _hold(behind: list[Polled]) -> int | None:
-        return min((polled.hold for polled in behind if polled.hold is not None), default=None)
-
-    def _store(self, step: Step, hurried: bool) -> None:
-        positions = {feed.name: feed.position() for feed in self._feeds}
-        sources = {"clock": asdict(self._clock), "answers": self._answers, "feeds": positions}
-        self._checkpoint.store(step, sources, hurried)
-        for feed in self._feeds:
-            feed.acknowledge()

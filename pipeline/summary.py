@@ -17,7 +17,10 @@ def summarise(results: Results, out: str) -> str:
     lines = [("Answers", f"{answers:,} that count, and {skips:,} skips")]
     if len(decisions):
         lines += [("Tasks", _tally(decisions["status"])), ("Workers", _tally(workers["verdict"]))]
-        lines += _crowd(results["estimates"], workers)
+        lines.append(_crowd(results["estimates"]))
+        if workers["accuracy"].null_count() == len(workers):
+            why = "no two workers answered the same task and there is no gold, so nobody is judged"
+            lines.append(("", why))
     return _text([*lines, *_rejected(len(results["rejected"]), results["rejected"])], out)
 
 
@@ -46,7 +49,7 @@ class LiveSummary:
         if windows:
             workers = current(self.last["workers"], "workers")
             lines.append(("Workers", f"{_tally(workers['verdict'])} (at work most recently)"))
-            lines += _crowd(self.last["estimates"], workers)
+            lines.append(_crowd(self.last["estimates"]))
         return _text([*lines, *_rejected(self.counts["rejected"], self.first_rejected)], out)
 
 
@@ -68,16 +71,13 @@ def _tally(values: pl.Series) -> str:
     return f"{len(values):,}: " + ", ".join(f"{count:,} {value}" for value, count in counts)
 
 
-def _crowd(estimates: pl.DataFrame, workers: pl.DataFrame) -> list[tuple[str, str]]:
-    if workers["accuracy"].null_count() == len(workers):
-        return [
-            ("", "no two workers answered the same task and there is no gold, so nobody is judged")
-        ]
+def _crowd(estimates: pl.DataFrame) -> tuple[str, str]:
     names = ("crowd", "m", "mu", "answering_spammers", "skipping_spammers")
     means = (pl.col(names) * pl.col("tasks")).sum() / pl.sum("tasks")
     size, m, mu, answering, skipping = estimates.select(means).row(0)
+    accuracy = "" if estimates["basis"].str.ends_with("prior").all() else f", accuracy {mu:.1%}"
     text = (
         f"{size:.1f} workers a task, of whom {answering:.1f} give no information and"
-        f" {skipping:.1f} only skip; skip rate {m:.1%}, accuracy {mu:.1%}"
+        f" {skipping:.1f} only skip; skip rate {m:.1%}{accuracy}"
     )
-    return [("Crowd", text)]
+    return "Crowd", text

@@ -156,6 +156,6 @@ def test_a_quiet_feed_runs_on_but_never_past_the_wall_clock_or_a_hold():
     clock = Clock(window=SECOND)
     admit(clock, NOW - 100)
     clock.run_on(500 * SECOND, NOW * SECOND)
-    assert not clock.close_windows(NOW * SECOND, NEVER)
-    assert clock.close_windows(NOW * SECOND, (NOW - 50) * SECOND) and clock.closed == NOW - 52
-    assert clock.close_windows(NOW * SECOND, None) and clock.closed == NOW - 2
+    for hold, closed in [(NEVER, NOW - 102), ((NOW - 50) * SECOND, NOW - 52), (None, NOW - 2)]:
+        clock.close_windows(NOW * SECOND, hold)
+        assert clock.closed == closed

@@ -5,9 +5,7 @@ windows close by the same clock as in a local run.
 """
 
 import json
-import time
 from collections.abc import Callable, Iterator
-from dataclasses import asdict
 from typing import Any
 
 import apache_beam as beam
@@ -18,9 +16,8 @@ from apache_beam.utils.timestamp import MIN_TIMESTAMP, Duration, Timestamp
 
 from crowdsift.inference.grouping import NEVER
 from crowdsift.pipeline.brokers.elements import as_elements
-from crowdsift.pipeline.feeds.clock import Clock
+from crowdsift.pipeline.feeds.intake import Intake
 from crowdsift.pipeline.feeds.protocol import Feed
-from crowdsift.schemas.checking import Checked
 
 _REST_S = 0.1
 _NOTHING_LEFT = "null"
@@ -65,11 +62,11 @@ class ReadFeeds(beam.DoFn, beam.RestrictionProvider):
 
     def __init__(self, make_feeds: Callable[[], list[Feed]], window: int) -> None:
         self._make_feeds, self._window = make_feeds, window
-        self._feeds: list[Feed] = []
+        self._intake: Intake | None = None
         self._open_at: str | None = None
 
     def initial_restriction(self, element: bytes) -> str:
-        return json.dumps({"clock": {"window": self._window}, "position": 0, "feeds": {}})
+        return "{}"
 
     def create_tracker(self, restriction: str) -> _Tracker:
         return _Tracker(restriction)
@@ -88,51 +85,25 @@ class ReadFeeds(beam.DoFn, beam.RestrictionProvider):
         if bookmark == _NOTHING_LEFT:
             return
         stood_at, self._open_at = self._open_at, None  # unknown, should the poll fail
-        if stood_at != bookmark:
-            self._open(json.loads(bookmark))
-        batches, behind = self._poll()
-        self._open_at = self._bookmark()
+        if self._intake is None or stood_at != bookmark:
+            self.teardown()
+            self._intake = Intake(self._make_feeds(), self._window, json.loads(bookmark))
+        intake = self._intake
+        position, polled = intake.answers, intake.poll()
+        self._open_at = json.dumps(intake.bookmark())
         if not tracker.try_claim(self._open_at):
             return
         timestamp = watermark.current_watermark() or MIN_TIMESTAMP
-        for batch in batches:
-            yield TimestampedValue(batch, timestamp)
-        if self._clock.closed != NEVER:
-            watermark.set_watermark(Timestamp(micros=(self._clock.closed + 1) * self._window))
+        for source, checked in polled.batches:
+            for batch in as_elements(checked, source, position):
+                yield TimestampedValue(batch, timestamp)
+            position += len(checked.answers)
+        if intake.clock.closed != NEVER:
+            watermark.set_watermark(Timestamp(micros=(intake.clock.closed + 1) * self._window))
         # Flink never interrupts a call, and takes checkpoints only between them.
-        tracker.defer_remainder(None if behind else Duration(_REST_S))
+        tracker.defer_remainder(None if polled.behind else Duration(_REST_S))
 
     def teardown(self) -> None:
-        while self._feeds:
-            self._feeds.pop().close()
-
-    def _open(self, bookmark: dict[str, Any]) -> None:
-        self.teardown()
-        for feed in self._make_feeds():
-            feed.open(bookmark["feeds"].get(feed.name))
-            self._feeds.append(feed)
-        self._clock, self._position = Clock(**bookmark["clock"]), bookmark["position"]
-        self._quiet_since: float | None = None
-
-    def _poll(self) -> tuple[list[Checked], bool]:
-        polls = [feed.poll() for feed in self._feeds]
-        now, moment = time.time_ns() // 1000, time.monotonic()
-        behind = [polled for polled in polls if polled.behind]
-        if not behind and self._quiet_since is not None:
-            self._clock.run_on(round(1e6 * (moment - self._quiet_since)), now)
-        self._quiet_since = None if behind else moment
-        batches: list[Checked] = []
-        for source, (answers, rejected) in (batch for polled in polls for batch in polled.batches):
-            if len(answers):
-                answers = self._clock.admit(answers, now)
-            batches += as_elements(Checked(answers, rejected), source, self._position)
-            self._position += len(answers)
-        holds = [polled.hold for polled in behind if polled.hold is not None]
-        self._clock.close_windows(now, min(holds, default=None))
-        return batches, bool(behind)
-
-    def _bookmark(self) -> str:
-        feeds = {feed.name: feed.position() for feed in self._feeds}
-        return json.dumps(
-            {"clock": asdict(self._clock), "position": self._position, "feeds": feeds}
-        )
+        if self._intake is not None:
+            self._intake.close()
+            self._intake = None

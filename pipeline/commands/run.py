@@ -96,7 +96,8 @@ def main(args: argparse.Namespace) -> None:
     # Polars installs a handler of its own, under which one Ctrl-C can be raised twice.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     job = _job(args)
-    if job.beam_args:
+    # A cluster's job server has options that only it knows.
+    if job.beam_args and job.runner == LOCAL_RUNNER:
         from crowdsift.pipeline.direct import check_beam_args
 
         check_beam_args(job.beam_args)

@@ -41,16 +41,11 @@ class Clock:
         if self.present is not None:
             self.present = max(self.present, min(self.present + elapsed, now))
 
-    def close_windows(self, now: int, hold: int | None) -> bool:
-        """Move `closed` up to the watermark. Returns whether it moved."""
-        if self.last_due == NEVER:
-            return False
-        watermark = now if self.present is None else self.present
-        complete = (min(watermark, hold or watermark) - GRACE_US) // self.window - 1
-        if complete <= self.closed or hold == NEVER:
-            return False
-        self.closed = complete
-        return True
+    def close_windows(self, now: int, hold: int | None) -> None:
+        """Move `closed` up to the watermark."""
+        if self.last_due != NEVER and hold != NEVER:
+            watermark = min(now if self.present is None else self.present, hold or now)
+            self.closed = max(self.closed, (watermark - GRACE_US) // self.window - 1)
 
     def _newest(self, times: np.ndarray, now: int) -> int:
         """The newest time that is not a lone leap ahead. Such a leap is blanked in `times`."""
