@@ -46,8 +46,11 @@ class Bench:
 
     def kafka(self, name: str) -> Cost:
         from confluent_kafka import Producer
+        from confluent_kafka.admin import AdminClient, NewTopic
 
         topic, count = f"speed-{uuid.uuid4().hex}", 0
+        admin = AdminClient({"bootstrap.servers": self.broker})
+        admin.create_topics([NewTopic(topic, 4)])[topic].result()
         producer = Producer({"bootstrap.servers": self.broker, "queue.buffering.max.messages": 0})
         with self.input(name).open("rb") as lines:
             for count, line in enumerate(lines, start=1):
@@ -153,7 +156,9 @@ def main() -> None:
     parser.add_argument(
         "--repeat", type=int, default=2, help="the quickest run of each side counts"
     )
-    parser.add_argument("--kafka", metavar="HOST:PORT", help="a broker that creates topics")
+    parser.add_argument(
+        "--kafka", metavar="HOST:PORT", help="a broker, such as that of scripts/services"
+    )
     parser.add_argument("--scratch", type=Path, help="keep the inputs in this folder")
     parser.add_argument("--no-peers", action="store_true")
     args = parser.parse_args()
