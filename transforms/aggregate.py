@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import apache_beam as beam
+import polars as pl
 from apache_beam.transforms.window import GlobalWindows
 
 from crowdsift.inference.columnar.packing import unpack
@@ -12,11 +13,12 @@ from crowdsift.schemas.checking import Spelling
 from crowdsift.schemas.errors import InputError
 from crowdsift.schemas.views import OUTPUTS
 from crowdsift.transforms import metrics
-from crowdsift.transforms.parsing import RESULTS, Decoding, ParseAnswers
+from crowdsift.transforms.parsing import RESULTS, Decoding, ParseAnswers, ParseLiveAnswers
 from crowdsift.transforms.stages import Grouping, Modelling, Stage
 from crowdsift.transforms.timers import RunOnTimers
 
 SHARDS = 16
+_BOUNDS = ("window_start", "window_end")
 
 
 class Outputs(NamedTuple):
@@ -91,10 +93,12 @@ class GroupByTask(_Configured):
 
     def expand(self, records: beam.PCollection) -> GroupedTasks:
         settings = self.settings_for(records)
-        parse = ParseAnswers(settings, self.decoding, self.shards)
-        batches, unreadable = _with_results(
-            records | "OneWindow" >> beam.WindowInto(GlobalWindows()), "Parse", beam.ParDo(parse)
+        parse = (ParseLiveAnswers if settings.live else ParseAnswers)(
+            settings, self.decoding, self.shards
         )
+        if not records.windowing.is_default():
+            records |= "OneWindow" >> beam.WindowInto(GlobalWindows())
+        batches, unreadable = _with_results(records, "Parse", beam.ParDo(parse))
         tasks, stragglers = _run(batches, Grouping("grouping", settings))
         return GroupedTasks(tasks, (unreadable, stragglers) | "Refusals" >> beam.Flatten())
 
@@ -189,10 +193,17 @@ def _with_results(
     return keyed, results
 
 
+def _as_dicts(frame: pl.DataFrame) -> Iterator[dict[str, Any]]:
+    """Making a datetime is slow, so a window's rows share their two."""
+    for (start, end), rows in frame.group_by(_BOUNDS, maintain_order=True):
+        bounds = dict(zip(_BOUNDS, (start, end), strict=True))
+        yield from (row | bounds for row in rows.drop(_BOUNDS).iter_rows(named=True))
+
+
 def _rows(packed: bytes, batches: bool) -> Iterator[Any]:
     results = unpack(packed)
     metrics.count_outputs(results)
     for name in OUTPUTS:
         if len(frame := results[name]):
-            for element in [frame] if batches else frame.to_dicts():
+            for element in [frame] if batches else _as_dicts(frame):
                 yield beam.pvalue.TaggedOutput(name, element)

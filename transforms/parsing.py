@@ -24,6 +24,7 @@ RESULTS = "results"
 BATCH_ROWS = 50_000
 
 _SOURCE = "input"
+_RECORDS = (dict, str, bytes)
 _TABLES = (pa.Table, pa.RecordBatch, pl.DataFrame)
 
 
@@ -55,25 +56,29 @@ class ParseAnswers(beam.DoFn):
         self._records: list[Any] = []
         self._arrivals: list[int] = []
 
-    def process(self, element: Any, timestamp: Timestamp = beam.DoFn.TimestampParam) -> Any:
-        if type(element) is not dict and (checked := self._as_batch(element)) is not None:
-            answers = checked.answers
-            if "position" not in answers.columns:
-                answers = answers.with_columns(position="line")
-            arrival = pl.lit(_arrival(timestamp.micros), pl.Int64)
-            return self._emit(Checked(answers, checked.rejected), arrival)
-        self._records.append(element)
-        self._arrivals.append(timestamp.micros)
-        if len(self._records) < BATCH_ROWS:
-            return ()
-        earliest = Timestamp(micros=min(self._arrivals))
-        return [_wrapped(output, TimestampedValue, earliest) for output in self._flush()]
+    def process(self, element: Any) -> Any:
+        return self._take(element, MIN_TIMESTAMP.micros)
 
     def finish_bundle(self) -> Iterator[Any]:
         if self._records:
             earliest = Timestamp(micros=min(self._arrivals))
             for output in self._flush():
                 yield _wrapped(output, GlobalWindows.windowed_value, earliest)
+
+    def _take(self, element: Any, arrival: int) -> Any:
+        if type(element) not in _RECORDS and (checked := self._as_batch(element)) is not None:
+            answers = checked.answers
+            if "position" not in answers.columns:
+                answers = answers.with_columns(position="line")
+            return self._emit(
+                Checked(answers, checked.rejected), pl.lit(_arrival(arrival), pl.Int64)
+            )
+        self._records.append(element)
+        self._arrivals.append(arrival)
+        if len(self._records) < BATCH_ROWS:
+            return ()
+        earliest = Timestamp(micros=min(self._arrivals))
+        return [_wrapped(output, TimestampedValue, earliest) for output in self._flush()]
 
     def _as_batch(self, element: Any) -> Checked | None:
         if isinstance(element, Checked):
@@ -109,6 +114,13 @@ class ParseAnswers(beam.DoFn):
             for project, rows in events.encode(piece, source, self._settings):
                 for shard, part in events.shard(rows, self._shards):
                     yield f"{shard}:{project}", pack(part)
+
+
+class ParseLiveAnswers(ParseAnswers):
+    """Only unbounded input needs each element's timestamp, which is dear to get."""
+
+    def process(self, element: Any, timestamp: Timestamp = beam.DoFn.TimestampParam) -> Any:
+        return self._take(element, timestamp.micros)
 
 
 # Beam gives elements that have no time of their own a timestamp at one end of its range.
