@@ -73,6 +73,8 @@ class _LiveRun:
         assert job.settings.window is not None
         self._intake = Intake(feeds, job.settings.window, facts.get("sources"))
         cleanup.callback(self._intake.close)
+        if "sources" not in facts:  # so that a file rotated before the first step is not missed
+            self._checkpoint.store(Step(), self._intake.bookmark(), hurried=True)
         folder.record(finished=False)
         self._files = FilesSink(folder.path, job.output_format, facts.get("sizes", {}))
         cleanup.callback(self._files.save_timings)

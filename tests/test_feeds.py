@@ -76,6 +76,21 @@ def test_rotation_by_renaming_twice(following):
     assert follower.read() == []
 
 
+@pytest.mark.parametrize("start", ["", HEADER, HEADER + "t0,a,x\n"])
+def test_many_rotations_while_stopped_also_before_the_first_record(tmp_path, start):
+    path = tmp_path / "feed.csv"
+    path.write_text(start)
+    follower = Follower(path, restarts=True)
+    follower.read()
+    for number in range(1, 6):
+        append(path, ("" if path.exists() and start else HEADER) + f"t{number},a,x\n")
+        os.utime(path, (2e9 + number, 2e9 + number))
+        path.rename(f"{path}.{number}")
+    append(path, HEADER + "t6,a,x\n")
+    assert follower.read() == ["t1", "t2", "t3", "t4", "t5", "t6"]
+    assert follower.read() == []
+
+
 def test_a_writer_may_go_on_with_the_renamed_file_until_it_opens_the_new_one(following):
     path, follower = following
     path.rename(f"{path}.1")
@@ -119,6 +134,13 @@ def test_a_pattern_takes_in_new_files_but_not_rotated_ones(tmp_path):
     (tmp_path / "a.csv").rename(tmp_path / "a.csv.1")
     append(tmp_path / "b.csv", HEADER + "t2,a,x\n")
     assert follower.read() == ["t2"]
+
+
+def test_a_pattern_reads_the_rotated_files_that_are_there_at_the_start(tmp_path):
+    append(tmp_path / "a.csv.1", HEADER + "t1,a,x\n")
+    os.utime(tmp_path / "a.csv.1", (0, 0))
+    append(tmp_path / "a.csv", HEADER + "t2,a,x\n")
+    assert sorted(Follower(tmp_path / "a.csv*").read()) == ["t1", "t2"]
 
 
 def admit(clock, *seconds, now=NOW):

@@ -7,6 +7,7 @@ from benchmarks import trials
 from benchmarks.accuracy import scored
 from crowdsift.inference import aggregate
 from tests.support import needs_data
+from tests.test_events import feed
 
 pytestmark = needs_data
 
@@ -49,6 +50,21 @@ def test_stopping_early_saves_half_the_answers_for_about_a_point(sets, adaptive)
                 tasks + len(truth),
             )
     assert bought / offered <= 0.5 and lost / tasks <= 0.015
+
+
+def test_hidden_kinds_go_on_through_a_new_class_and_restarts():
+    table, truth = trials.load("benchmark")["ZC_us"]
+    events = table.sort("task").to_dicts()
+    events += [
+        {"task": "new", "worker": worker, "label": "third"}
+        for worker in table["worker"].unique().sort()
+    ]
+    batches = [events[start : start + 1000] for start in range(0, len(events), 1000)]
+    rows = feed([*batches, [event | {"label": "third"} for event in events[:3]]], restarts=True)[
+        "decisions"
+    ]
+    assert rows.filter(task="new")["label"][-1] == "third"
+    assert scored(rows.unique("task", keep="last"), truth)[0] > 0.85
 
 
 def test_no_better_than_median_worker_is_called_a_spammer(sets):

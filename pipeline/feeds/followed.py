@@ -59,8 +59,9 @@ class FollowedFiles:
     def _search(self) -> None:
         self._searched = time.monotonic()
         found = [self.name] if os.path.isfile(self.name) else glob.glob(self.name, recursive=True)
+        followed = list(self._files.values())
         for path in sorted(set(filter(os.path.isfile, found)) - set(self._files)):
-            if not any(file.has_read(path) for file in self._files.values()):
+            if not any(file.owns(path) for file in followed):
                 self._files[path] = _Followed(path, self._options, self._note, None)
 
 
@@ -72,21 +73,23 @@ class _Followed:
         self.newest: int | None = None
         self._file: IO[bytes] | None = None
         self._lines = Lines(path, options)
-        self._mark, self._modified = [0, 0], 0
-        self._earlier: list[list[int]] = []  # the marks of the files that it has finished
-        if place is not None:
+        self._earlier: list[list[int]] = []  # the mark and size of each file that it has finished
+        if place is None:
+            status = os.stat(path)
+            self._mark, self._modified, self._inode = [0, 0], status.st_mtime_ns, status.st_ino
+        else:
             self._mark, self._modified = place["mark"], place["modified"]
-            self._earlier = place["earlier"]
+            self._earlier, self._inode = place["earlier"], place["inode"]
             self._lines = Lines(path, options, place["offset"], place["line"], place["skipping"])
 
     def position(self) -> dict[str, Any]:
         place = {name: getattr(self._lines, name) for name in ("offset", "line", "skipping")}
-        return place | {"mark": self._mark, "modified": self._modified, "earlier": self._earlier}
+        file = {"mark": self._mark, "modified": self._modified, "inode": self._inode}
+        return place | file | {"earlier": self._earlier}
 
-    def has_read(self, path: str) -> bool:
+    def owns(self, path: str) -> bool:
         """Whether that is one of this name's files, rotated away."""
-        marks = [mark for mark in [self._mark, *self._earlier] if mark[0]]
-        return path.startswith(self.path) and any(_starts_as(path, mark) for mark in marks)
+        return path in self._rotated()
 
     def poll(self) -> tuple[list[Checked], bool]:
         """New records, and whether more are waiting."""
@@ -94,10 +97,10 @@ class _Followed:
             self._find()
             if self._file is None:
                 return [], False
-        # Looked for first: once its successor has content, a file gets no more.
-        successor = self._successor()
+        # Asked first: once its successor has content, a file gets no more.
+        superseded = self._is_superseded()
         data = self._file.read(BLOCK_BYTES)
-        finished = successor is not None and len(data) < BLOCK_BYTES
+        finished = superseded and len(data) < BLOCK_BYTES
         batches = self._lines.feed(data, last=finished) if data or finished else []
         self._modified = os.fstat(self._file.fileno()).st_mtime_ns
         if self._mark[0] < min(self._lines.offset, _MARK_BYTES):
@@ -106,8 +109,9 @@ class _Followed:
         for answers, _ in batches:
             if "time" in answers.columns:
                 self.newest = answers["time"].dt.epoch("us").max() or self.newest  # type: ignore[assignment]
-        if successor is not None and finished:
-            self._begin(successor)
+        if finished:
+            self._earlier = [*self._earlier, [*self._mark, self._file.tell()]][-100:]
+            self._begin(self._next_file() or self.path)
         return batches, finished or len(data) == BLOCK_BYTES
 
     def close(self) -> None:
@@ -133,7 +137,8 @@ class _Followed:
         self.close()
         lines = self._lines
         if lines.offset:
-            for path in [self.path, *self._rotated()]:
+            paths = filter(os.path.exists, [self.path, *self._rotated()])
+            for path in sorted(paths, key=lambda path: os.stat(path).st_ino != self._inode):
                 if _starts_as(path, self._mark) and os.path.getsize(path) >= lines.offset:
                     self._file = open(path, "rb", buffering=0)  # noqa: SIM115
                     lines.decoder = line_decoder(self.path, self._start(BLOCK_BYTES), self._options)
@@ -145,23 +150,25 @@ class _Followed:
                 self._note(f"{self.path} was replaced, and the file read so far is gone")
             self._begin(path)
 
-    def _successor(self) -> str | None:
+    def _is_superseded(self) -> bool:
         assert self._file is not None
         try:
             named = os.stat(self.path)
         except FileNotFoundError:
-            return None
-        if os.path.samestat(named, os.fstat(self._file.fileno())) or not named.st_size:
-            return None
-        return self._next_file() or self.path
+            return False
+        return named.st_size > 0 and not os.path.samestat(named, os.fstat(self._file.fileno()))
 
     def _next_file(self) -> str | None:
         """The oldest file that was rotated away unread, as happens while the run is stopped."""
         unread = [
-            (os.stat(path).st_mtime_ns, path) for path in self._rotated() if not self.has_read(path)
+            (status.st_mtime_ns, path)
+            for path, status in ((path, os.stat(path)) for path in self._rotated())
+            if status.st_mtime_ns >= self._modified
+            and not any(
+                size == status.st_size and _starts_as(path, mark) for *mark, size in self._earlier
+            )
         ]
-        later = [file for file in unread if self._mark[0] and file[0] >= self._modified]
-        return min(later)[1] if later else None
+        return min(unread)[1] if unread else None
 
     def _rotated(self) -> list[str]:
         """Files named as log rotation names them: feed.jsonl.1, feed.jsonl-20270101."""
@@ -170,10 +177,9 @@ class _Followed:
 
     def _begin(self, path: str) -> None:
         self.close()
-        if self._mark[0]:
-            self._earlier = [*self._earlier, self._mark][-100:]
         self._file = open(path, "rb", buffering=0)  # noqa: SIM115
         self._lines, self._mark = Lines(self.path, self._options), [0, 0]
+        self._inode = os.fstat(self._file.fileno()).st_ino
 
 
 def _starts_as(path: str, mark: list[int]) -> bool:
