@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from crowdsift.pipeline.brokers import open_feed, open_sink
 from crowdsift.pipeline.feeds.finite import Backfill, StandardInput
 from crowdsift.pipeline.feeds.followed import FollowedFiles
 from crowdsift.pipeline.feeds.protocol import Feed, Sink
@@ -22,10 +23,7 @@ def feeds(job: Job, private: Path, note: Note) -> list[Feed]:
             found.append(FollowedFiles(path, job.reading, note))
         else:
             found += [Backfill(file, job.reading, note) for file in expand_inputs([path])]
-    if job.brokers:
-        from crowdsift.pipeline.brokers import open_feed
-
-        found += [open_feed(url, job) for url in job.brokers]
+    found += [open_feed(url, job) for url in job.brokers]
     if job.listen:
         try:
             from crowdsift.pipeline.feeds.webhook import Webhook
@@ -36,8 +34,4 @@ def feeds(job: Job, private: Path, note: Note) -> list[Feed]:
 
 
 def sinks(job: Job) -> list[Sink]:
-    if not job.sinks:
-        return []
-    from crowdsift.pipeline.brokers import open_sink
-
     return [open_sink(url, job) for url in job.sinks]

@@ -1,7 +1,7 @@
 """Rows of the `rejected` output: short, and without secrets."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -52,11 +52,3 @@ def rejected_frame(source: str, refusals: Sequence[Refusal]) -> pl.DataFrame:
         for line, reason, record, project in refusals
     ]
     return pl.DataFrame(rows, schema=polars_schema("rejected"), orient="row")
-
-
-def merge_rejected(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
-    """Several `rejected` frames as one, in line order."""
-    filled = [frame for frame in frames if frame.height]
-    if not filled:
-        return empty_frame("rejected")
-    return pl.concat(filled).sort("line", maintain_order=True)
