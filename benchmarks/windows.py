@@ -6,16 +6,18 @@ import numpy as np
 import polars as pl
 
 from benchmarks.inputs import crowd
-from crowdsift.inference import events
-from crowdsift.inference.grouping import Grouper
-from crowdsift.inference.model import Model
+from crowdsift.inference.project import Project
 from crowdsift.inference.settings import Settings
+from crowdsift.inference.tasks import events
+from crowdsift.inference.tasks.grouping import Grouper
 from crowdsift.schemas.checking import check_answers
 
 SETTINGS = Settings.of(window="1s").for_live_feed()
 
 
-def close(grouper: Grouper, model: Model, table: pl.DataFrame, window: int) -> tuple[float, float]:
+def close(
+    grouper: Grouper, model: Project, table: pl.DataFrame, window: int
+) -> tuple[float, float]:
     """Seconds for both stages, and for the serial one."""
     answers = check_answers(table, "bench").answers.with_columns(due=window * 1_000_000)
     started = time.perf_counter()
@@ -30,7 +32,7 @@ def close(grouper: Grouper, model: Model, table: pl.DataFrame, window: int) -> t
 
 def small_window(tasks: int, workers: int) -> float:
     """Median seconds for 200 answers to open tasks, from workers who are known."""
-    table, grouper, model = crowd(5 * tasks, workers), Grouper(""), Model("")
+    table, grouper, model = crowd(5 * tasks, workers), Grouper(""), Project.named("")
     held = pl.int_range(pl.len()) % 5 == 0
     close(grouper, model, table.filter(~held), 0)
     later = table.filter(held).sample(10_000, seed=0, shuffle=True).iter_slices(200)
@@ -44,7 +46,7 @@ def main() -> None:
         f"with 100 times as many of both: {1000 * much:.1f} ms, {much / little:.2f} times as long"
     )
     for size in (10_000, 100_000):
-        grouper, model = Grouper(""), Model("")
+        grouper, model = Grouper(""), Project.named("")
         parts = enumerate(crowd(30 * size).iter_slices(size))
         serial = [close(grouper, model, part, window)[1] for window, part in parts]
         print(

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from crowdsift.inference import events
 from crowdsift.inference.columnar.columns import Rows
-from crowdsift.inference.columnar.packing import stored
-from crowdsift.inference.grouping import Grouped, Grouper
-from crowdsift.inference.model import Model
+from crowdsift.inference.project import Project
 from crowdsift.inference.results import Results
 from crowdsift.inference.settings import Settings
+from crowdsift.inference.state.packing import stored
+from crowdsift.inference.tasks import events
+from crowdsift.inference.tasks.grouping import Grouped, Grouper
 from crowdsift.schemas.checking import Checked
 
 
@@ -48,7 +48,7 @@ class Outcome:
 @dataclass
 class Engine:
     groupers: dict[str, Grouper] = field(default_factory=dict)
-    models: dict[str, Model] = field(default_factory=dict)
+    projects: dict[str, Project] = field(default_factory=dict)
 
     def take(self, step: Step, settings: Settings) -> Results:
         """The step's answers move into the engine, so that they are freed as soon as can be."""
@@ -61,12 +61,13 @@ class Engine:
 
     def _add(self, project: str, rows: Rows) -> None:
         if project not in self.groupers:
-            self.groupers[project], self.models[project] = Grouper(project), Model(project)
+            self.groupers[project] = Grouper(project)
+            self.projects[project] = Project.named(project)
         self.groupers[project].add(rows)
 
     def _close(self, until: int, settings: Settings) -> Iterator[Results]:
         for project in sorted(self.groupers):
-            model = self.models[project]
+            model = self.projects[project]
             for part in self.groupers[project].close(until, settings):
                 if isinstance(part, Grouped):
                     model.add(part)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from crowdsift.inference.labels import folded_labels
+from crowdsift.inference.tasks.labels import folded_labels
 from crowdsift.schemas.errors import InputError
 
 DILIGENT_KINDS = ("honest", "skilled", "weak", "diligent", "reliable", "low_skill")

@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from crowdsift.inference.columnar.columns import Rows
-from crowdsift.inference.columnar.packing import stored
-from crowdsift.inference.events import END
 from crowdsift.inference.settings import Settings
+from crowdsift.inference.state.packing import stored
+from crowdsift.inference.tasks.events import END
 from crowdsift.schemas.views import OUTPUTS, empty_frame, polars_schema
 
 # A bounded sample of timed answers, for the report's pictures.

@@ -8,8 +8,9 @@ from typing import Any
 
 import polars as pl
 
-from crowdsift.inference import side_tables, weights
-from crowdsift.inference.columnar.packing import stored
+from crowdsift.inference import side_tables
+from crowdsift.inference.paper import weights
+from crowdsift.inference.state.packing import stored
 from crowdsift.schemas.errors import InputError
 
 RULES = ("adaptive", *weights.RULES)

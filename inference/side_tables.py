@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from crowdsift.inference.labels import folded_labels
+from crowdsift.inference.tasks.labels import folded_labels
 from crowdsift.schemas.errors import InputError
 from crowdsift.schemas.values import as_text
 

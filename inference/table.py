@@ -7,9 +7,9 @@ from typing import Any
 from crowdsift.inference import side_tables
 from crowdsift.inference.columnar import arrays
 from crowdsift.inference.engine import Engine, Step
-from crowdsift.inference.events import END
 from crowdsift.inference.results import Results
 from crowdsift.inference.settings import Settings
+from crowdsift.inference.tasks.events import END
 from crowdsift.schemas.checking import Spelling, check_rows, rename_columns, row_numbers
 from crowdsift.schemas.views import OUTPUTS
 

@@ -7,8 +7,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from threading import Event
 
 from crowdsift.inference.engine import Outcome, Step
-from crowdsift.inference.events import END
 from crowdsift.inference.results import Results
+from crowdsift.inference.tasks.events import END
 from crowdsift.pipeline import connections
 from crowdsift.pipeline.console import Console
 from crowdsift.pipeline.files_sink import recent_timings

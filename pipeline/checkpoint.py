@@ -12,9 +12,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from crowdsift.inference.columnar import journal
-from crowdsift.inference.columnar.packing import pack, unpack
 from crowdsift.inference.engine import Step
+from crowdsift.inference.state import journal
+from crowdsift.inference.state.packing import pack, unpack
 from crowdsift.pipeline.folder import replace_file
 from crowdsift.schemas.errors import InputError
 
@@ -50,7 +50,7 @@ class Checkpoint:
                 raise InputError(f"it has format {version}, and this release reads {FORMAT}")
             rows = self._db.execute("SELECT name, value FROM facts")
             self.facts: dict[str, Any] = {name: json.loads(value) for name, value in rows}
-        self._debt = journal.Debt()
+        self._replay_cost = journal.ReplayCost()
 
     def replay(self) -> Iterator[Step]:
         """The steps that bring a new engine to where the run stopped."""
@@ -62,7 +62,7 @@ class Checkpoint:
             with self._damage_explained():
                 path = self._snapshot_path(last_in_snapshot)
                 first.restore, first.replayed = unpack(path.read_bytes()), True
-            self._debt.snapshot_bytes = path.stat().st_size
+            self._replay_cost.snapshot_bytes = path.stat().st_size
             yield first
         for number in range(last_in_snapshot + 1, self.facts.get("stored", 0) + 1):
             with self._damage_explained(), self._lock:
@@ -70,7 +70,7 @@ class Checkpoint:
                     "SELECT step FROM steps WHERE number = ?", [number]
                 ).fetchone()
                 step = unpack(row[0] if row else b"")
-            self._debt.add(len(row[0]), step.closes is not None)
+            self._replay_cost.add(len(row[0]), step.closes is not None)
             step.replayed = number <= delivered
             yield step
 
@@ -81,10 +81,10 @@ class Checkpoint:
         with self._lock, self._db:
             self._db.execute("INSERT INTO steps VALUES (?, ?)", [step.number, content])
             self._note(stored=step.number, sources=sources)
-        self._debt.add(len(content), step.closes is not None)
+        self._replay_cost.add(len(content), step.closes is not None)
         patience = _BACKLOG_PATIENCE if hurried else 1
-        if step.closes is not None and self._debt.calls_for_snapshot(patience):
-            step.wants_snapshot, self._debt.journal_bytes = True, 0
+        if step.closes is not None and self._replay_cost.calls_for_snapshot(patience):
+            step.wants_snapshot, self._replay_cost.journal_bytes = True, 0
 
     def mark_delivered(self, number: int, sizes: dict[str, int]) -> None:
         with self._lock, self._db:
@@ -98,7 +98,7 @@ class Checkpoint:
             self._note(snapshot=number)
         for older in set(path.parent.glob("*snapshot-*")) - {path}:
             older.unlink()
-        self._debt.snapshot_bytes = path.stat().st_size
+        self._replay_cost.snapshot_bytes = path.stat().st_size
 
     def close(self) -> None:
         self._db.close()

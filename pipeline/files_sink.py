@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from crowdsift.inference.results import Results
-from crowdsift.inference.sampling import SAMPLED_TIMES
+from crowdsift.inference.workers.sampling import SAMPLED_TIMES
 from crowdsift.pipeline.folder import replace_file
 from crowdsift.pipeline.formats import write_table
 from crowdsift.pipeline.outputs import TIMINGS_FILE, read_timings

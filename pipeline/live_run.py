@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from threading import Event
 
 from crowdsift.inference.engine import Outcome, Step
-from crowdsift.inference.events import END
+from crowdsift.inference.tasks.events import END
 from crowdsift.pipeline import connections
 from crowdsift.pipeline.checkpoint import Checkpoint
 from crowdsift.pipeline.console import Console

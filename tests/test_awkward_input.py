@@ -6,8 +6,9 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from crowdsift.inference import aggregate, vocabulary
+from crowdsift.inference import aggregate
 from crowdsift.inference.settings import RULES
+from crowdsift.inference.tasks import vocabulary
 from crowdsift.pipeline.simulation import lasting_crowd
 from crowdsift.schemas.errors import InputError
 from tests.support import answers, last_rows, spread_over

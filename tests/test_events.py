@@ -6,12 +6,13 @@ import polars as pl
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from crowdsift.inference import aggregate, vocabulary
-from crowdsift.inference.columnar.packing import pack, unpack
+from crowdsift.inference import aggregate
 from crowdsift.inference.engine import Engine, Step
-from crowdsift.inference.events import END
 from crowdsift.inference.results import Results
 from crowdsift.inference.settings import RULES, Settings
+from crowdsift.inference.state.packing import pack, unpack
+from crowdsift.inference.tasks import vocabulary
+from crowdsift.inference.tasks.events import END
 from crowdsift.pipeline.simulation import lasting_crowd
 from crowdsift.schemas.messages import decode_records
 from tests.support import answers, last_rows

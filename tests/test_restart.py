@@ -7,8 +7,8 @@ from collections import Counter
 
 import pytest
 
-from crowdsift.inference.columnar.packing import pack, unpack
 from crowdsift.inference.engine import Step
+from crowdsift.inference.state.packing import pack, unpack
 from crowdsift.schemas.errors import InputError
 from tests.support import (
     answers,

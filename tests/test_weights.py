@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
-from crowdsift.inference.weights import RULES, Crowd, log_weights
+from crowdsift.inference.paper.weights import RULES, Crowd, log_weights
 
 
 def weights(rule, crowd, questions, choices=2):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from crowdsift.inference.words import (
+from crowdsift.inference.paper.words import (
     WordEstimate,
     estimate_words,
     honest_word_chances,

@@ -7,7 +7,7 @@ import pytest
 from benchmarks import trials
 from crowdsift.inference import aggregate
 from crowdsift.inference.evaluation import score_decisions
-from crowdsift.inference.workers.table_scores import raykar_yu
+from crowdsift.inference.models.confusion import raykar_yu
 from crowdsift.pipeline.simulation import lasting_crowd
 from tests.support import last_rows, spread_over
 

@@ -7,8 +7,8 @@ import apache_beam as beam
 import polars as pl
 from apache_beam.transforms.window import GlobalWindows
 
-from crowdsift.inference.columnar.packing import unpack
 from crowdsift.inference.settings import Settings
+from crowdsift.inference.state.packing import unpack
 from crowdsift.schemas.checking import Spelling
 from crowdsift.schemas.errors import InputError
 from crowdsift.schemas.views import OUTPUTS

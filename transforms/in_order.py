@@ -9,9 +9,9 @@ from typing import Any
 
 import apache_beam as beam
 
-from crowdsift.inference.columnar.packing import pack_in_parts
 from crowdsift.inference.engine import Engine, Outcome, Step
 from crowdsift.inference.settings import Settings
+from crowdsift.inference.state.packing import pack_in_parts
 from crowdsift.transforms import metrics
 
 

@@ -11,10 +11,11 @@ import pyarrow as pa
 from apache_beam.transforms.window import GlobalWindows, TimestampedValue
 from apache_beam.utils.timestamp import MAX_TIMESTAMP, MIN_TIMESTAMP, Timestamp
 
-from crowdsift.inference import events, side_tables
-from crowdsift.inference.columnar.packing import pack
+from crowdsift.inference import side_tables
 from crowdsift.inference.results import Results
 from crowdsift.inference.settings import Settings
+from crowdsift.inference.state.packing import pack
+from crowdsift.inference.tasks import events
 from crowdsift.schemas.checking import Checked, Spelling, check_answers, rename_columns
 from crowdsift.schemas.errors import InputError
 from crowdsift.schemas.messages import FRAMINGS, decode_records

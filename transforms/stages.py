@@ -7,12 +7,12 @@ from typing import Any
 import apache_beam as beam
 import numpy as np
 
-from crowdsift.inference.columnar.packing import pack, unpack
-from crowdsift.inference.events import END
-from crowdsift.inference.grouping import Grouped, Grouper
-from crowdsift.inference.model import Model
+from crowdsift.inference.project import Project
 from crowdsift.inference.results import Results
 from crowdsift.inference.settings import Settings
+from crowdsift.inference.state.packing import pack, unpack
+from crowdsift.inference.tasks.events import END
+from crowdsift.inference.tasks.grouping import Grouped, Grouper
 from crowdsift.transforms.parsing import RESULTS
 
 # Far below Dataflow's limit of 80 MB an element, also with long ids.
@@ -60,11 +60,11 @@ class Grouping(Stage):
 
 
 class Modelling(Stage):
-    def start(self, key: str) -> Model:
-        return Model(key)
+    def start(self, key: str) -> Project:
+        return Project.named(key)
 
     def windows(self, item: Any) -> list[int]:
         return [item.window]
 
     def next_silence(self, state: Any) -> int | None:
-        return state.docket.next_silence(self.settings)
+        return state.revisions.next_silence(self.settings)

@@ -18,9 +18,9 @@ from apache_beam.transforms.userstate import (
 )
 from apache_beam.utils.timestamp import Timestamp
 
-from crowdsift.inference.columnar import journal
-from crowdsift.inference.columnar.packing import pack, stored, unpack
-from crowdsift.inference.grouping import NEVER
+from crowdsift.inference.state import journal
+from crowdsift.inference.state.packing import pack, stored, unpack
+from crowdsift.inference.tasks.grouping import NEVER
 from crowdsift.schemas.errors import InputError
 from crowdsift.transforms import metrics
 from crowdsift.transforms.stages import Stage
@@ -42,7 +42,7 @@ class Head:
     entries: int = 0
     # New at each write, so that a cached state from a failed bundle or another job is not used.
     token: str = ""
-    debt: journal.Debt = field(default_factory=journal.Debt)
+    replay_cost: journal.ReplayCost = field(default_factory=journal.ReplayCost)
 
 
 class RunOnTimers(beam.DoFn):
@@ -113,12 +113,12 @@ class RunOnTimers(beam.DoFn):
         state: Any = cached if token == head.token else self._rebuild(key, log)
         parts = [part for entry in entries for part in self._play(state, *entry)]
 
-        head.debt.add(sum(len(payload) for _, payload in entries), windows=1)
-        if head.debt.calls_for_snapshot():
+        head.replay_cost.add(sum(len(payload) for _, payload in entries), windows=1)
+        if head.replay_cost.calls_for_snapshot():
             snapshot = pack(state)
             starts = range(0, len(snapshot), _PIECE_BYTES)
             entries = [(_SNAPSHOT, snapshot[start : start + _PIECE_BYTES]) for start in starts]
-            head.debt = journal.Debt(len(snapshot))
+            head.replay_cost = journal.ReplayCost(len(snapshot))
             metrics.state_bytes.update(len(snapshot))
             log.clear()
         for kind, payload in entries:

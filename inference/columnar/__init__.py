@@ -1,1 +1,1 @@
-"""Columns, and how they are grouped and stored. Nothing here knows about crowds."""
+"""Columns, and how they are grouped. Nothing here knows about crowds."""

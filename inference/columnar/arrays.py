@@ -41,6 +41,16 @@ def look_up(table: np.ndarray, codes: np.ndarray) -> np.ndarray:
     return _gathered(table, codes)
 
 
+def look_up_or(table: np.ndarray, codes: np.ndarray, missing: object) -> np.ndarray:
+    """A new array, with `missing` for each code past the table's end."""
+    if len(table) and codes.max(initial=0) < len(table):
+        return table.take(codes, axis=0)
+    result = np.full((len(codes), *table.shape[1:]), missing, table.dtype)
+    inside = np.flatnonzero(codes < len(table))
+    result[inside] = table[codes[inside]]
+    return result
+
+
 def _gathered(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """`take` first copies all its indices to 64 bits, so a long one goes in parts."""
     if len(rows) < 2**18:
@@ -99,6 +109,12 @@ def run_numbers(heads: np.ndarray) -> np.ndarray:
     np.cumsum(numbers, out=numbers)
     numbers -= 1
     return numbers
+
+
+def ranks_in_runs(keys: np.ndarray) -> np.ndarray:
+    """Each row's place within its run of equal keys."""
+    heads = run_heads(keys)
+    return np.arange(len(keys)) - np.flatnonzero(heads).take(run_numbers(heads))
 
 
 def group_numbers(*keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -9,7 +9,7 @@ import polars as pl
 
 from crowdsift.inference.columnar import arrays
 from crowdsift.inference.columnar.fingerprint import Octets
-from crowdsift.inference.columnar.packing import stored
+from crowdsift.inference.state.packing import stored
 
 _SAMPLE = 20_000
 

@@ -1,1 +1,1 @@
-"""The model of the workers: their tables, records, times and verdicts."""
+"""Statistics on each worker, timing scores and verdicts."""

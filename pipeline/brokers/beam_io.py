@@ -10,7 +10,7 @@ import polars as pl
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.transforms.window import GlobalWindows
 
-from crowdsift.inference.columnar.packing import pack, unpack
+from crowdsift.inference.state.packing import pack, unpack
 from crowdsift.pipeline.brokers import open_feed, open_sink
 from crowdsift.pipeline.brokers.address import Address
 from crowdsift.pipeline.brokers.codec import Codec

@@ -7,16 +7,16 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from crowdsift.inference import events
 from crowdsift.inference.columnar import arrays
 from crowdsift.inference.columnar.columns import Rows, Text, pick
 from crowdsift.inference.columnar.fingerprint import fingerprint
-from crowdsift.inference.columnar.packing import stored
-from crowdsift.inference.columnar.store import Names, Shelf
-from crowdsift.inference.events import END, UNTIMED
-from crowdsift.inference.latest import CONTENT, content_hashes, latest
 from crowdsift.inference.results import Results, refusals
 from crowdsift.inference.settings import Settings
+from crowdsift.inference.state.packing import stored
+from crowdsift.inference.state.store import Names, RowStore
+from crowdsift.inference.tasks import events
+from crowdsift.inference.tasks.events import END, UNTIMED
+from crowdsift.inference.tasks.latest import CONTENT, content_hashes, latest
 
 NEVER = -END
 _KEPT = (*CONTENT, "id", "deleted", "time", "stamped", "position")
@@ -57,7 +57,7 @@ class Grouper:
     swept: int = NEVER
     tasks: Names = field(default_factory=Names)
     last_window: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
-    answers: Shelf = field(default_factory=Shelf)
+    answers: RowStore = field(default_factory=RowStore)
     # Sorted fingerprints of withdrawn ids, and of tasks that were decided and then forgotten.
     withdrawn: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint64))
     forgotten: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint64))

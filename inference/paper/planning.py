@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from crowdsift.inference.weights import Crowd, log_weights
+from crowdsift.inference.paper.weights import Crowd, log_weights
 from crowdsift.schemas.errors import InputError
 
 MAX_CROWD = 10_000

@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from crowdsift.inference.columnar import arrays
-from crowdsift.inference.columnar.packing import stored
-from crowdsift.inference.sheet import Sheet
-from crowdsift.inference.vocabulary import SKIP
-from crowdsift.inference.weights import Crowd
-from crowdsift.inference.words import WordEstimate, estimate_words, honest_word_chances
-from crowdsift.inference.workers.verdicts import SPAM_ODDS, Verdicts
+from crowdsift.inference.models.interface import Candidates
+from crowdsift.inference.paper.weights import Crowd
+from crowdsift.inference.paper.words import WordEstimate, estimate_words
+from crowdsift.inference.state.packing import stored
+from crowdsift.inference.tasks.batch import Batch
+from crowdsift.inference.tasks.gold import looks_random
+from crowdsift.inference.tasks.vocabulary import NO_CLASS
 
 # A window with fewer observations than this is topped up from earlier windows.
 _ENOUGH = 2000
@@ -28,8 +29,7 @@ class Words:
     """What the pattern of skips shows. Without an estimate, every word is taken as honest."""
 
     estimate: WordEstimate | None
-    honest: np.ndarray | slice  # the ballots in words that skip some questions and answer some
-    spam_odds: np.ndarray  # for each of the sheet's workers, as log odds
+    honest: np.ndarray | slice  # the answers in words that skip some questions and answer some
 
 
 @stored
@@ -43,13 +43,13 @@ class Estimator:
     by_gold: np.ndarray = field(default_factory=lambda: np.zeros(2))
     by_majority: np.ndarray = field(default_factory=lambda: np.zeros(2))
 
-    def read_words(self, sheet: Sheet) -> Words:
-        plain = Words(None, slice(None), np.full(len(sheet.workers), SPAM_ODDS))
-        if not sheet.has_long_words:
+    def _read_words(self, batch: Batch) -> Words:
+        plain = Words(None, slice(None))
+        if not batch.has_long_words:
             return plain
-        word, firsts = sheet.words
+        word = batch.words[0]
         questions = np.bincount(word)
-        skips = np.bincount(word, sheet.column == SKIP).astype(np.int64)
+        skips = np.bincount(word, batch.label == NO_CLASS).astype(np.int64)
         shapes, counts = np.unique(questions * _BASE + skips, return_counts=True)
         weight = _lean(self.counts.sum(), counts.sum())
         kept = self.counts * weight > 1e-3
@@ -58,44 +58,44 @@ class Estimator:
         estimate = estimate_words(self.shapes // _BASE, self.shapes % _BASE, self.counts)
         if estimate is None:
             return plain
-
-        # Answering spammers hide among the workers who never skip. One word's worth is counted.
-        worker, size = sheet.worker[firsts], len(sheet.workers)
-        honest_share = max(1 - estimate.answering_share - estimate.skipping_share, 1e-3)
-        full = honest_word_chances(estimate, questions)[0] * honest_share
-        full = arrays.ratio(np.bincount(worker, full, size), np.bincount(worker, minlength=size), 1)
-        odds = np.log((estimate.answering_share + 1e-3) / full.clip(1e-4))
-        odds[np.bincount(worker, skips, size) > 0] = SPAM_ODDS - 2
         partial = (skips > 0) & (skips < questions)
-        return Words(estimate, np.flatnonzero(partial[word[sheet.answered]]), odds)
+        return Words(estimate, np.flatnonzero(partial[word[batch.answered]]))
 
-    def crowd(self, sheet: Sheet, words: Words, verdicts: Verdicts) -> tuple[Crowd, str]:
-        """The estimates, and their basis."""
-        tasks = max(len(sheet.tasks), 1)
-        worker = sheet.worker[sheet.words[1]] if sheet.has_long_words else sheet.worker
+    def crowd(
+        self, batch: Batch, candidates: Candidates, uninformative: np.ndarray, skipping: np.ndarray
+    ) -> tuple[Crowd, str]:
+        """The estimates, and their basis.
+
+        The last two arguments are each worker's probabilities of being a spammer of either kind.
+        """
+        words = self._read_words(batch)
+        tasks = max(len(batch.tasks), 1)
+        worker = batch.worker[batch.words[1]] if batch.has_long_words else batch.worker
         size = len(worker) / tasks
-        mu, source = self._accuracy(sheet, words.honest)
+        mu, source = self._accuracy(batch, candidates, words.honest)
         if (estimate := words.estimate) is not None:
             spammers = size * estimate.answering_share, size * estimate.skipping_share
             return Crowd(size, estimate.m, mu, *spammers), f"words, {source}"
 
-        rows = len(sheet.item)
-        self.skipped = _topped_up(self.skipped, rows - len(sheet.ballots.item), rows)
-        per_worker = np.bincount(worker, minlength=len(verdicts.skipping))
+        rows = len(batch.item)
+        self.skipped = _topped_up(self.skipped, rows - len(batch.answers), rows)
+        per_worker = np.bincount(worker, minlength=len(skipping))
         # A worker of whom little is known has the prior's probability, which is no finding.
-        answering, skipping = (
+        answering, silent = (
             float((per_worker * chance)[chance > 0.5].sum()) / tasks
-            for chance in (verdicts.uninformative, verdicts.skipping)
+            for chance in (uninformative, skipping)
         )
         m = self.skipped[0] / max(self.skipped[1], 1)
-        return Crowd(size, m, mu, answering, skipping), f"workers, {source}"
+        return Crowd(size, m, mu, answering, silent), f"workers, {source}"
 
-    def _accuracy(self, sheet: Sheet, honest: np.ndarray | slice) -> tuple[float, str]:
-        ballots, candidates = sheet.ballots, sheet.candidates
+    def _accuracy(
+        self, batch: Batch, candidates: Candidates, honest: np.ndarray | slice
+    ) -> tuple[float, str]:
+        answers = batch.answers
         hits = trials = 0.0
-        if sheet.is_gold.any():
-            gold = ballots.gold.take(ballots.item[honest])
-            hits, trials = (ballots.column[honest] == gold).sum(), (gold != SKIP).sum()
+        if batch.is_gold.any() and looks_random(answers, candidates):
+            gold = answers.gold.take(answers.item[honest])
+            hits, trials = (answers.label[honest] == gold).sum(), (gold != NO_CLASS).sum()
         self.by_gold = _topped_up(self.by_gold, hits, trials)
         if self.by_gold[1] >= _MIN_GOLD:
             return (self.by_gold[0] + 0.5) / (self.by_gold[1] + 1), "gold"
@@ -106,7 +106,7 @@ class Estimator:
             counted = counted[:-1].reshape(votes.shape)
         hits = trials = 0.0
         for part in arrays.chunks(len(votes)):
-            compared = counted[part] * (ballots.per_item[part] > 1)[:, None]
+            compared = counted[part] * (answers.per_item[part] > 1)[:, None]
             hits += float((compared * _agrees_with_the_rest(votes[part])).sum())
             trials += float(compared.sum())
         self.by_majority = _topped_up(self.by_majority, hits, trials)

@@ -5,7 +5,7 @@ import numpy as np
 from crowdsift.inference.columnar import arrays
 from crowdsift.inference.columnar.columns import Rows, Text
 from crowdsift.inference.columnar.fingerprint import mix
-from crowdsift.inference.events import IN_ORDER
+from crowdsift.inference.tasks.events import IN_ORDER
 
 CONTENT = ("question", "worker", "label", "gold", "seconds", "page")
 

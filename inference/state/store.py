@@ -8,7 +8,7 @@ import polars as pl
 
 from crowdsift.inference.columnar import arrays
 from crowdsift.inference.columnar.columns import Rows, Text, pick
-from crowdsift.inference.columnar.packing import stored
+from crowdsift.inference.state.packing import stored
 
 
 @stored
@@ -70,7 +70,7 @@ class Names:
 
 @stored
 @dataclass
-class Shelf:
+class RowStore:
     """Rows kept by task slot. Replacing a task's rows appends; the waste is swept up in bulk."""
 
     starts: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
@@ -131,7 +131,7 @@ class Shelf:
         )
         return slots[hits > 0]
 
-    def for_storage(self) -> "Shelf":
+    def for_storage(self) -> "RowStore":
         return replace(self, columns=Rows(self.columns).take(slice(self.end)).columns)
 
     def _write(self, name: str, column: np.ndarray, end: int) -> None:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from crowdsift.inference.columnar.packing import stored
+from crowdsift.inference.state.packing import stored
 
 # Closing a window again takes about as long as reading this many bytes of answers.
 _WINDOW_BYTES = 100_000
@@ -11,7 +11,7 @@ _SMALLEST_JOURNAL = 4 * 2**20
 
 @stored
 @dataclass
-class Debt:
+class ReplayCost:
     """What it would cost to replay the journal, beside the cost of a new snapshot."""
 
     snapshot_bytes: int = 0

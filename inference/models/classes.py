@@ -1,0 +1,215 @@
+"""The model for unordered classes: a weighted vote, then confusion tables, then calibration."""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from crowdsift.inference import tuning
+from crowdsift.inference.columnar import arrays
+from crowdsift.inference.columnar.fingerprint import mix
+from crowdsift.inference.models import groups
+from crowdsift.inference.models.calibration import Calibration
+from crowdsift.inference.models.confusion import Tables, fit_tables
+from crowdsift.inference.models.frequencies import Frequencies
+from crowdsift.inference.models.groups import NO_GROUP
+from crowdsift.inference.models.habits import Habits
+from crowdsift.inference.models.interface import (
+    Answers,
+    Assessment,
+    Candidates,
+    History,
+    Profiles,
+    Scores,
+)
+from crowdsift.inference.models.pairs import Pairs
+from crowdsift.inference.models.vote import Vote, fit_skills, skill_of_strangers
+from crowdsift.inference.state.packing import stored
+from crowdsift.inference.tasks.events import END
+from crowdsift.inference.tasks.vocabulary import NO_CLASS
+
+# A worker's table gains next to nothing from more answers than this for each class.
+_AMPLE_ANSWERS = 40
+
+
+@stored
+@dataclass(frozen=True)
+class WorkerParameters:
+    skill: np.ndarray
+    record: np.ndarray  # checked answers; any gold answer makes it long enough to go by
+    weighed_by_table: np.ndarray
+    lapsed_since: np.ndarray
+    copies: np.ndarray  # the slot of the first of the worker's near copies, or NO_GROUP
+    group: np.ndarray  # the same for any group
+    dissents: np.ndarray
+    raykar_yu: np.ndarray
+
+    def at(self, slots: np.ndarray) -> "WorkerParameters":
+        """The parameters of these workers, of whom some may be strangers."""
+        return WorkerParameters(
+            *(
+                arrays.look_up_or(getattr(self, field.name), slots, unknown)
+                for field, unknown in zip(fields(self), _STRANGER, strict=True)
+            )
+        )
+
+    def updated(self, slots: np.ndarray, fitted: "WorkerParameters") -> "WorkerParameters":
+        everybody = self.at(np.arange(max(len(self.skill), int(slots.max(initial=-1)) + 1)))
+        for field in fields(self):
+            getattr(everybody, field.name)[slots] = getattr(fitted, field.name)
+        return everybody
+
+
+_STRANGER = (np.nan, 0, False, END, NO_GROUP, NO_GROUP, False, np.nan)
+_NOBODY = WorkerParameters(
+    *(np.zeros(0, dtype) for dtype in ["f4", "f4", "?", "i8", "i4", "i4", "?", "f4"])
+)
+
+
+@stored
+@dataclass(frozen=True)
+class ClassParameters:
+    frequencies: Frequencies
+    skill_prior: np.ndarray
+    workers: WorkerParameters  # by slot
+    tables: Tables
+    calibration: Calibration
+
+
+class ClassModel:
+    def fit(
+        self, sample: Answers, history: History, earlier: ClassParameters | None
+    ) -> ClassParameters:
+        frequencies = Frequencies.of(sample)
+        answers = _thinned(sample, frequencies.columns)
+        habits = Habits.of(answers, frequencies)
+        pairs, variety = Pairs.of(answers, habits), habits.variety(answers)
+        copies = groups.find_copies(pairs)
+        vote = _vote(answers, frequencies, history.lapsed_since, copies)
+
+        skills = fit_skills(vote, history, variety)
+        skill, record = skills.skill, answers.by_worker(answers.checked)
+        tally = vote.e_step(skill.take(answers.worker))
+        usual_skill = float(arrays.ratio(skill**2 @ record, skill @ record, 0.5))
+        right = vote.candidates.of_answers(vote.with_gold(tally.posterior))
+        dissent = groups.find_dissent(pairs, copies, skill, right, usual_skill)
+        if dissent.keeps_vote.any():
+            skill = np.where(dissent.keeps_vote, np.float32(usual_skill), skill)
+            tally = vote.e_step(skill.take(answers.worker))
+
+        calibration = Calibration.of(vote, tally, skill.take(answers.worker))
+        # A table cannot weigh a worker who gives one label or nothing: it sees only the label.
+        trust = np.minimum(2 * variety, 1) * ~dissent.keeps_vote
+        tables, raykar_yu = fit_tables(
+            vote, tally, habits, skill, trust, calibration.errors_go_together
+        )
+        if len(answers.gold_items):
+            calibration = calibration.corrected_by_gold(tables.posterior(vote, tally), vote)
+
+        took_gold = answers.by_worker(answers.gold.take(answers.item) != NO_CLASS) > 0
+        record = record + history.checked
+        slots = np.append(answers.worker_slots, NO_GROUP)
+        workers = WorkerParameters(
+            skill=skill,
+            record=np.maximum(record, took_gold * tuning.SHORTEST_RECORD),
+            weighed_by_table=(trust > 0.5) & (record > tuning.FEWEST_CHECKED),
+            lapsed_since=history.lapsed_since,
+            copies=slots[copies],
+            group=slots[np.where(copies != NO_GROUP, copies, dissent.group)],
+            dissents=dissent.is_people,
+            raykar_yu=raykar_yu,
+        )
+        workers = (earlier.workers if earlier else _NOBODY).updated(answers.worker_slots, workers)
+        return ClassParameters(frequencies, skills.prior, workers, tables, calibration)
+
+    def score(self, answers: Answers, parameters: ClassParameters) -> Scores:
+        candidates = parameters.frequencies.candidates(answers)
+        workers = parameters.workers.at(answers.worker_slots)
+        probability = np.empty(candidates.classes.shape, np.float32)
+        by_vote = np.empty(answers.items, bool)
+        assessment = Assessment(*np.empty((len(fields(Assessment)), len(answers)), np.float32))
+
+        def score_part(items: slice) -> None:
+            part, width = answers.of_items(items), probability.shape[1]
+            start = int(np.searchsorted(answers.item, np.int32(items.start)))
+            rows = slice(start, start + len(part))
+            cells = np.minimum(candidates.cell[rows] - items.start * width, part.items * width)
+            scores = _score(part, Candidates(candidates.classes[items], cells), workers, parameters)
+            probability[items], by_vote[items] = scores.probability, scores.by_vote
+            for field in fields(Assessment):
+                getattr(assessment, field.name)[rows] = getattr(scores.assessment, field.name)
+
+        size = max(2**17, answers.workers) * answers.items // max(len(answers), 1) + 1
+        arrays.each(score_part, arrays.chunks_of_runs(answers.task, size))
+        return Scores(candidates, probability, by_vote, assessment)
+
+    def profiles(self, workers: np.ndarray, parameters: ClassParameters) -> Profiles:
+        found = parameters.workers.at(workers)
+        return Profiles(~np.isnan(found.skill), found.raykar_yu, found.group, found.dissents)
+
+
+def _vote(
+    answers: Answers,
+    frequencies: Frequencies,
+    lapsed_since: np.ndarray,
+    copies: np.ndarray,
+    candidates: Candidates | None = None,
+) -> Vote:
+    heard = arrays.constant(1, len(answers), np.float32)
+    if (lapsed := lapsed_since < END).any():
+        silenced = answers.window.take(answers.item) >= lapsed_since.take(answers.worker)
+        heard = (~(silenced & lapsed.take(answers.worker))).astype(np.float32)
+    candidates = candidates or frequencies.candidates(answers)
+    return Vote(answers, candidates, frequencies, heard, groups.count_copies(answers, copies))
+
+
+def _score(
+    answers: Answers, candidates: Candidates, workers: WorkerParameters, parameters: ClassParameters
+) -> Scores:
+    vote = _vote(answers, parameters.frequencies, workers.lapsed_since, workers.copies, candidates)
+    skill = skill_of_strangers(vote, workers.skill.take(answers.worker), parameters.skill_prior)
+    tally = vote.e_step(skill)
+    posterior = parameters.tables.posterior(vote, tally)
+
+    def nobody(has: np.ndarray) -> np.ndarray:
+        if has.all():
+            return answers.per_item == 0
+        return answers.by_item(has.take(answers.worker)) == 0
+
+    # Only a table can show that workers who agree are wrong.
+    unanimous = arrays.row_max(candidates.votes) == answers.per_item
+    by_vote = unanimous & nobody(workers.weighed_by_table)
+    by_vote |= nobody(workers.record >= tuning.SHORTEST_RECORD) & _asked_alone(answers)
+
+    known = vote.with_gold(posterior)
+    right = candidates.of_answers(known)
+    assessment = Assessment(
+        right=right,
+        support=tally.support,
+        chance=vote.chance,
+        weight=skill * vote.voice,
+        rare=(1 - known[:, 0]).take(answers.item),
+        rare_right=right * (answers.label != candidates.classes[:, 0].take(answers.item)),
+    )
+    return Scores(candidates, parameters.calibration.apply(posterior, vote), by_vote, assessment)
+
+
+def _asked_alone(answers: Answers) -> np.ndarray:
+    """For each item, whether its task has too few questions to show a stranger's skill."""
+    task = answers.task - answers.task[:1]
+    return np.bincount(task).take(task) < tuning.SHORTEST_RECORD
+
+
+def _thinned(answers: Answers, classes: int) -> Answers:
+    """Some of a large input's tasks, if they leave nearly every answer's worker an ample record."""
+    if len(answers) < 2 * tuning.SAMPLE_ANSWERS:
+        return answers
+    records = np.sort(answers.by_worker())
+    short_record = records[np.searchsorted(np.cumsum(records), len(answers) / 20)]
+    questions = answers.items / (int(answers.task[-1]) + 1)
+    share = max(
+        tuning.SAMPLE_ANSWERS / len(answers), _AMPLE_ANSWERS * classes * questions / short_record
+    )
+    if share > 0.5:
+        return answers
+    drawn = (mix(answers.task + 1) < share * 2.0**64) | (answers.gold != NO_CLASS)
+    return answers.of_items(np.flatnonzero(drawn))

@@ -1,0 +1,282 @@
+"""Confusion tables (Dawid and Skene): a worker's chance of each answer under each true class.
+
+They refine the weighted vote among a question's common classes. A worker has a table for each
+question, which leans on that worker's skill.
+
+Tables alone collapse when tasks are not dealt at random: a worker who met only cats looks like one
+who always says "cat". So a task's prior follows the classes that its workers were dealt, as the
+other workers' answers show them.
+
+Where workers err together, each class is split into hidden subtypes with a table each, as in EBCC
+(Li, Rubinstein and Cohn 2019).
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from crowdsift.inference import tuning
+from crowdsift.inference.columnar import arrays
+from crowdsift.inference.columnar.arrays import normalised
+from crowdsift.inference.models.habits import Habits, worker_questions
+from crowdsift.inference.models.vote import TINY, Tally, Vote
+from crowdsift.inference.state.packing import stored
+
+
+@stored
+@dataclass(frozen=True)
+class Tables:
+    """A state is a true class and a subtype."""
+
+    keys: np.ndarray  # for each table, ascending: its worker's slot and its question's
+    trust: np.ndarray  # for each table: the share of an answer's evidence that comes from it
+    dealt: np.ndarray  # [table, true]: the log of how far its tasks' classes are from the usual
+    log_likelihood: np.ndarray  # [table, given, true, subtype]
+    log_prior: np.ndarray  # [question, true, subtype]
+
+    def posterior(self, vote: Vote, tally: Tally) -> np.ndarray:
+        """[item, cell]: the vote's, with the common classes' share divided afresh."""
+        pair, worker, question = worker_questions(vote.answers)
+        keys = _keys(vote.answers.worker_slots[worker], question)
+        table = arrays.find_sorted(self.keys, keys).astype(np.int32).take(pair)
+        evidence = _Evidence(vote, tally, table, self.trust, self.dealt)
+        among_common = np.einsum("iks->ik", evidence.e_step(self.log_likelihood, self.log_prior))
+        posterior, columns = tally.posterior.copy(), among_common.shape[1]
+        posterior[:, :columns] = among_common * arrays.row_sum(posterior[:, :columns])[:, None]
+        return posterior
+
+
+def fit_tables(
+    vote: Vote,
+    tally: Tally,
+    habits: Habits,
+    skill: np.ndarray,
+    trust: np.ndarray,
+    errors_go_together: bool,
+) -> tuple[Tables, np.ndarray]:
+    """The tables, and each worker's Raykar-Yu score. `skill` and `trust` are each worker's."""
+    answers, frequencies = vote.answers, vote.frequencies
+    sizes = arrays.row_sum(habits.counts[:, :-1])
+    # Fewer answers would teach a table nothing, and its size would outgrow them.
+    kept = np.flatnonzero(sizes > max(tuning.SHORTEST_RECORD, frequencies.columns / 2))
+    keys = _keys(answers.worker_slots[habits.worker[kept]], habits.question[kept])
+    kept, keys = kept[np.argsort(keys)], np.sort(keys)
+    worker, question = habits.worker[kept], habits.question[kept]
+    number = np.full(len(sizes), -1, np.int32)
+    number[kept] = np.arange(len(kept))
+    table, trust = number.take(habits.pair), trust[worker].astype(np.float32)
+    evidence = _Evidence(vote, tally, table, trust, _dealt(vote, table, question))
+
+    shares = frequencies.common_shares
+    cells = (shares > 0).sum(axis=1)[question] ** 2
+    rich = sizes[kept][sizes[kept] >= tuning.SUBTYPE_ANSWERS_PER_CELL * cells].sum()
+    subtypes = tuning.SUBTYPES if errors_go_together and 2 * rich > len(answers) else 1
+    luck = arrays.row_sum(shares**2)[question]
+    learner = _Learner(evidence, question, skill[worker] + (1 - skill[worker]) * luck)
+    posterior = learner.reveal_gold(_first_posterior(vote, tally, subtypes))
+    for _ in range(tuning.MAX_ROUNDS):
+        counts, log_likelihood, log_prior = learner.m_step(posterior)
+        before = posterior
+        posterior = learner.reveal_gold(evidence.e_step(log_likelihood, log_prior))
+        if np.abs(posterior - before).sum() <= 2 * tuning.TOLERANCE * answers.items:
+            break
+
+    scores = raykar_yu(np.einsum("lkst->tlk", counts).astype(float))
+    weights = np.where(np.isnan(scores), 0, sizes[kept])
+    total, weight = (
+        np.bincount(worker, x, answers.workers) for x in (np.nan_to_num(scores) * weights, weights)
+    )
+    tables = Tables(keys, trust, evidence.dealt, log_likelihood, log_prior)
+    return tables, arrays.ratio(total, weight)
+
+
+def raykar_yu(counts: np.ndarray) -> np.ndarray:
+    """Raykar and Yu's score from counts [table, given, true]; NaN without two true classes.
+
+    It is the mean, over pairs of true classes, of half the squared distance between their rows
+    of the confusion matrix. For two classes that is (sensitivity + specificity - 1) squared.
+    """
+    met = counts.sum(axis=1) >= 0.5
+    rows = normalised(counts + 1e-12, axis=1) * met[:, None, :]
+    classes = met.sum(axis=1)
+    distances = classes * np.einsum("wlk,wlk->w", rows, rows) - (rows.sum(axis=2) ** 2).sum(axis=1)
+    return arrays.ratio(distances.clip(0), classes * (classes - 1.0))
+
+
+@dataclass(frozen=True)
+class _Evidence:
+    """Answers as sparse matrices, so that each step of fitting is one product."""
+
+    vote: Vote
+    tally: Tally
+    table: np.ndarray  # for each answer, or -1
+    trust: np.ndarray
+    dealt: np.ndarray
+
+    @cached_property
+    def columns(self) -> int:
+        return self.vote.frequencies.columns
+
+    @cached_property
+    def column(self) -> np.ndarray:
+        return arrays.look_up_or(self.vote.frequencies.column, self.vote.answers.label, -1)
+
+    @cached_property
+    def rows(self) -> np.ndarray | slice:
+        """The answers that a table covers."""
+        return arrays.where((self.table >= 0) & (self.column >= 0))
+
+    def matrix(self, values: np.ndarray, by_column: bool = True) -> sparse.csr_array:
+        """[item, table and given column], or [item, table], from a value for each answer."""
+        width = self.columns if by_column else 1
+        places = self.table[self.rows] * np.int32(width) + self.column[self.rows] * by_column
+        shape = (self.vote.answers.items, len(self.trust) * width)
+        return sparse.csr_array((values[self.rows], places, self._starts), shape)
+
+    def e_step(self, log_likelihood: np.ndarray, log_prior: np.ndarray) -> np.ndarray:
+        """[item, true, subtype]"""
+        states = log_prior[0].size
+        scores = self._weighted @ log_likelihood.reshape(-1, states)
+        scores = scores.reshape(-1, *log_prior.shape[1:])
+        scores += arrays.look_up_or(log_prior, self.vote.answers.question, 0)
+        scores += self._fixed[:, :, None]
+        return arrays.softmax_in_place(scores.reshape(-1, states)).reshape(scores.shape)
+
+    @cached_property
+    def _starts(self) -> np.ndarray:
+        answers = self.vote.answers
+        counts = answers.per_item
+        if not isinstance(self.rows, slice):
+            counts = np.bincount(answers.item[self.rows], minlength=answers.items)
+        return np.append(np.int32(0), np.cumsum(counts, dtype=np.int32))
+
+    @cached_property
+    def _trusted(self) -> np.ndarray:
+        """For each answer, the part of a full vote that its table weighs."""
+        return np.append(self.trust, np.float32(0)).take(self.table) * self.vote.voice
+
+    @cached_property
+    def _weighted(self) -> sparse.csr_array:
+        return self.matrix(self._trusted)
+
+    @cached_property
+    def _fixed(self) -> np.ndarray:
+        """[item, true]: log odds from the rest of the vote, and from how tasks were dealt."""
+        vote = self.vote
+        scores = vote.candidates.total(self.tally.weight * (vote.voice - self._trusted))
+        # Workers who share a task were often dealt the same run of tasks, so their mixes of
+        # classes are neither one piece of evidence nor independent ones.
+        overlap = np.sqrt(vote.answers.per_item.clip(1), dtype=np.float32)[:, None]
+        dealt = self.matrix(self._trusted, by_column=False) @ self.dealt
+        return scores[:, : self.columns] + dealt / overlap
+
+
+@dataclass(frozen=True)
+class _Learner:
+    """Arrays here have the table as their last axis, along which numpy is quick."""
+
+    evidence: _Evidence
+    question: np.ndarray  # for each table
+    accuracy: np.ndarray  # for each table: what its worker's skill implies
+
+    def reveal_gold(self, posterior: np.ndarray) -> np.ndarray:
+        vote = self.evidence.vote
+        if len(items := vote.answers.gold_items):
+            known = (
+                vote.answers.gold[items] == vote.candidates.classes[items, : posterior.shape[1]].T
+            )
+            posterior[items] = normalised(posterior[items] + TINY) * known.T[:, :, None]
+        return posterior
+
+    def m_step(self, posterior: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Counts [given, true, subtype, table], then `Tables`' log likelihood and log prior."""
+        items, columns, subtypes = posterior.shape
+        posterior = posterior.reshape(items, columns * subtypes)
+        counts = (self._by_answer @ posterior).reshape(-1, columns, columns, subtypes)
+        counts = np.moveaxis(counts, 0, -1).copy()
+        # An answer must not vouch for itself, so an average one is taken out of its own cell.
+        own = counts / np.maximum(counts.sum(axis=(1, 2), keepdims=True), 1)
+        prior = self._prior(counts.sum(axis=2), subtypes)[:, :, None]
+        totals = counts.sum(axis=0) + prior.sum(axis=0)
+        likelihood = (np.maximum(counts - own, 0) + prior) / (totals - own)
+
+        offered = self.evidence.vote.frequencies.common_shares > 0
+        states = (self._by_question @ posterior).reshape(-1, columns, subtypes) + 2 / subtypes
+        states *= offered[:, :, None]
+        states /= states.sum(axis=(1, 2), keepdims=True) + TINY
+        return counts, np.moveaxis(np.log(likelihood), -1, 0).copy(), np.log(states + TINY)
+
+    def _prior(self, counts: np.ndarray, subtypes: int) -> np.ndarray:
+        """[given, true, table]: right as often as the skill says, and wrong as the crowd is."""
+        shares = self.evidence.vote.frequencies.common_shares
+        eye = np.eye(len(counts), dtype=np.float32)
+        crowd = arrays.sum_by(self.question, counts.reshape(eye.size, -1).T, len(shares))
+        errors = (crowd.reshape(-1, *eye.shape) + shares[:, :, None]) * (1 - eye)
+        errors /= errors.sum(axis=1, keepdims=True) + TINY
+        errors = np.moveaxis(errors, 0, -1).take(self.question, axis=2)
+        table = errors + self.accuracy.astype(np.float32) * (eye[:, :, None] - errors)
+        tie = tuning.SUBTYPE_PRIOR if subtypes > 1 else 0
+        return tuning.TABLE_PRIOR * table + (tie * eye[:, :, None] + np.float32(1e-6))
+
+    @cached_property
+    def _teaches(self) -> np.ndarray:
+        """For each item, how far it is a checked example of a common class."""
+        vote, columns = self.evidence.vote, self.evidence.columns
+        common = arrays.row_sum(vote.with_gold(self.evidence.tally.posterior)[:, :columns])
+        return common * vote.answers.checked_items
+
+    @cached_property
+    def _by_answer(self) -> sparse.csc_array:
+        vote = self.evidence.vote
+        return self.evidence.matrix(self._teaches.take(vote.answers.item) * vote.heard).T
+
+    @cached_property
+    def _by_question(self) -> sparse.csc_array:
+        vote = self.evidence.vote
+        question = np.ascontiguousarray(vote.answers.question, np.int32)
+        entries = (self._teaches, question, np.arange(len(question) + 1, dtype=np.int32))
+        return sparse.csc_array(entries, (len(vote.frequencies.common), len(question)))
+
+
+def _keys(worker_slots: np.ndarray, questions: np.ndarray) -> np.ndarray:
+    return worker_slots.astype(np.int64) << 32 | questions
+
+
+def _first_posterior(vote: Vote, tally: Tally, subtypes: int) -> np.ndarray:
+    """Subtypes start as a class's clear, middling and contested items under a plain vote."""
+    columns = vote.frequencies.columns
+    shares = normalised(vote.candidates.total(vote.voice)[:, :columns] + TINY)
+    if subtypes == 1:
+        return ((shares + normalised(tally.posterior[:, :columns] + TINY)) / 2)[:, :, None]
+    questions = np.ascontiguousarray(vote.answers.question)
+    sums = [arrays.sum_by(questions, x, len(vote.frequencies.common)) for x in (shares**2, shares)]
+    clarity = shares - (sums[0] / (sums[1] + TINY)).take(questions, axis=0)
+    slopes = np.linspace(4, -4, subtypes, dtype=np.float32)
+    split = arrays.softmax_in_place(clarity.reshape(-1, 1) * slopes)
+    return shares[:, :, None] * split.reshape(*shares.shape, subtypes)
+
+
+def _dealt(vote: Vote, table: np.ndarray, question: np.ndarray) -> np.ndarray:
+    """[table, true]: the log of the others' answers' mix on these tasks, over their usual mix."""
+    answers, columns = vote.answers, vote.frequencies.columns
+    votes = vote.candidates.votes[:, :columns]
+    others = (arrays.row_sum(votes) - 1).take(answers.item)
+    column = vote.frequencies.column.take(answers.label)
+    rows = np.flatnonzero((table >= 0) & (column >= 0) & (others > 0))
+    item, table, column, others = (x[rows] for x in (answers.item, table, column, others))
+    mix = votes.take(item, axis=0)
+    mix[np.arange(len(rows)), column] -= 1
+    mix /= others[:, None]
+
+    tables, questions = len(question), len(vote.frequencies.common)
+    sums, count = arrays.sum_by(table, mix, tables), np.bincount(table, minlength=tables)[:, None]
+    usual = arrays.sum_by(question, sums, questions) + vote.frequencies.common_shares + TINY
+    usual = normalised(usual).take(question, axis=0)
+    excess = sums - count * usual
+    # Under random dealing the excess is about as large as this noise, and is shrunk to nothing.
+    squares = np.bincount(table, arrays.row_sum(mix**2), tables)
+    noise = squares + arrays.row_sum(usual * (count * usual - 2 * sums))
+    real = (1 - arrays.ratio(2 * noise, arrays.row_sum(excess**2), 1)).clip(0, 1)[:, None]
+    return np.log1p(real * excess / (count + tuning.DEALING_PRIOR) / usual).astype(np.float32)

@@ -1,0 +1,168 @@
+"""What every model takes and gives.
+
+A model has two halves. `fit` is serial, and sees a sample. `score` sees any tasks, and what it says
+of one depends only on that task and the parameters, so its work can be split at will.
+
+An item is one question of one task. Workers, questions and classes have lasting numbers, called
+slots, by which parameters are indexed.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Protocol, TypeVar
+
+import numpy as np
+
+from crowdsift.inference.columnar import arrays
+from crowdsift.inference.tasks.vocabulary import NO_CLASS
+
+
+@dataclass(frozen=True)
+class Answers:
+    """The answers to some tasks, without skips, sorted by item."""
+
+    # For each answer.
+    item: np.ndarray
+    worker: np.ndarray  # a place in `worker_slots`
+    label: np.ndarray  # the class given
+    beside_skip: np.ndarray  # whether the worker skipped another question of the task
+    # For each item.
+    task: np.ndarray  # ascending
+    question: np.ndarray
+    gold: np.ndarray  # the known class, or NO_CLASS
+    window: np.ndarray  # in which the task last changed
+    # For each worker.
+    worker_slots: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.item)
+
+    @property
+    def items(self) -> int:
+        return len(self.gold)
+
+    @property
+    def workers(self) -> int:
+        return len(self.worker_slots)
+
+    @cached_property
+    def per_item(self) -> np.ndarray:
+        """How many answers each item has."""
+        starts = np.flatnonzero(arrays.run_heads(self.item))
+        counts = np.zeros(self.items, np.int32)
+        counts[self.item[starts]] = np.diff(starts, append=len(self))
+        return counts
+
+    @cached_property
+    def gold_items(self) -> np.ndarray:
+        return np.flatnonzero(self.gold != NO_CLASS)
+
+    @cached_property
+    def checked_items(self) -> np.ndarray:
+        """For each item, whether an answer to it can be held against gold or another answer."""
+        return (self.per_item > 1) | (self.gold != NO_CLASS)
+
+    @cached_property
+    def checked(self) -> np.ndarray:
+        """The same for each answer."""
+        return self.checked_items.take(self.item)
+
+    def by_worker(self, values: np.ndarray | None = None) -> np.ndarray:
+        """The sum over each worker's answers, by default their number."""
+        return np.bincount(self.worker, values, self.workers)
+
+    def by_item(self, values: np.ndarray) -> np.ndarray:
+        return np.bincount(self.item, values, self.items)
+
+    def of_items(self, items: np.ndarray | slice) -> "Answers":
+        """The answers to these items, which must ascend. Workers keep their places."""
+        rows: np.ndarray | slice
+        if isinstance(items, slice):
+            rows = slice(*np.searchsorted(self.item, np.int32([items.start, items.stop])))
+            item = self.item[rows] - np.int32(items.start)
+        else:
+            counts = self.per_item[items]
+            rows = arrays.ranges(np.cumsum(self.per_item)[items] - counts, counts)
+            item = np.repeat(np.arange(len(items), dtype=np.int32), counts)
+        per_answer = ("worker", "label", "beside_skip")
+        per_item = ("task", "question", "gold", "window")
+        return replace(
+            self,
+            item=item,
+            **{name: arrays.take(getattr(self, name), rows) for name in per_answer},
+            **{name: arrays.take(getattr(self, name), items) for name in per_item},
+        )
+
+
+@dataclass(frozen=True)
+class History:
+    """What is known of the sample's workers from answers outside it."""
+
+    checked: np.ndarray  # how many such answers
+    skill_fit: np.ndarray  # [worker, skill level]: their log likelihood
+    lapsed_since: np.ndarray  # the window from which a worker's answers say nothing, or END
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """The classes that each item may have, as the cells of an [item, cell] matrix.
+
+    An item's last cell stands for all the classes that have no cell of their own.
+    """
+
+    classes: np.ndarray  # [item, cell], NO_CLASS in the last and in unused cells
+    cell: np.ndarray  # for each answer, its place in the flattened matrix, or one past the end
+
+    def total(self, weights: np.ndarray | None = None, dtype: type = np.float32) -> np.ndarray:
+        """[item, cell]: the sum of the answers' weights, by default their number."""
+        sums = np.bincount(self.cell, weights, minlength=self.classes.size + 1)
+        return sums[:-1].reshape(self.classes.shape).astype(dtype, copy=False)
+
+    def of_answers(self, values: np.ndarray) -> np.ndarray:
+        """For each answer, the value in its cell, or 0."""
+        return np.append(values, np.zeros(1, values.dtype)).take(self.cell)
+
+    @cached_property
+    def votes(self) -> np.ndarray:
+        return self.total()
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """For each answer, the probability that it is right given…"""
+
+    right: np.ndarray  # …everything
+    support: np.ndarray  # …gold and the other workers' answers
+    chance: np.ndarray  # …only how common its class is
+    weight: np.ndarray  # the worker's skill, or less for a near copy
+    rare: np.ndarray  # the probability that the true class is not the question's commonest
+    rare_right: np.ndarray  # `right`, if the answer is not that class
+
+
+@dataclass(frozen=True)
+class Scores:
+    candidates: Candidates
+    probability: np.ndarray  # [item, cell], calibrated; for a gold item, as if it were not one
+    by_vote: np.ndarray  # for each item: too little is known of its workers to overrule their vote
+    assessment: Assessment
+
+
+@dataclass(frozen=True)
+class Profiles:
+    """What a fit found out about some workers."""
+
+    known: np.ndarray  # whether any fit has seen the worker
+    raykar_yu: np.ndarray  # NaN without a confusion table
+    group: np.ndarray  # the slot of one worker whose mistakes go with this one's, or -1
+    dissents: np.ndarray  # the group answers alike, but unlike the crowd, and is no set of copies
+
+
+Parameters = TypeVar("Parameters")
+
+
+class Model(Protocol[Parameters]):
+    def fit(self, sample: Answers, history: History, earlier: Parameters | None) -> Parameters: ...
+
+    def score(self, answers: Answers, parameters: Parameters) -> Scores: ...
+
+    def profiles(self, workers: np.ndarray, parameters: Parameters) -> Profiles: ...

@@ -1,0 +1,171 @@
+"""A vote weighted by skill: a worker either knows the class, or guesses one by how common it is.
+
+It is the one-coin model of Dawid and Skene, with guesses as in MACE (Hovy et al. 2013). It costs
+the same for any number of classes, and assumes nothing about how tasks were dealt.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from crowdsift.inference import tuning
+from crowdsift.inference.columnar import arrays
+from crowdsift.inference.models.frequencies import Frequencies
+from crowdsift.inference.models.interface import Answers, Candidates, History
+
+TINY = np.float32(1e-30)
+
+
+@dataclass(frozen=True)
+class Tally:
+    posterior: np.ndarray  # [item, cell], without gold
+    weight: np.ndarray  # for each answer: what it adds to its class's log odds
+    support: np.ndarray  # for each answer: the probability of its class, given gold or the others
+
+
+@dataclass(frozen=True)
+class Vote:
+    """Answers, with all that does not change from one round of fitting to the next."""
+
+    answers: Answers
+    candidates: Candidates
+    frequencies: Frequencies
+    heard: np.ndarray  # for each answer: 1, or 0 after its worker has lapsed
+    copies: np.ndarray  # for each answer: how many near copies answered its item, itself included
+
+    @cached_property
+    def prior(self) -> np.ndarray:
+        return self.frequencies.prior(self.candidates, self.answers.question)
+
+    @cached_property
+    def chance(self) -> np.ndarray:
+        questions = arrays.take(self.answers.question, self.answers.item)
+        return self.frequencies.chance(self.answers.label, questions)
+
+    @cached_property
+    def voice(self) -> np.ndarray:
+        """For each answer, the part of a full vote that it has."""
+        return (self.heard / self.copies).astype(np.float32)
+
+    @cached_property
+    def _log_prior(self) -> np.ndarray:
+        return np.log(self.prior + TINY)
+
+    @cached_property
+    def _gold_answers(self) -> tuple[np.ndarray, np.ndarray]:
+        """The answers to gold items, and whether each is right."""
+        answers = self.answers
+        counts = answers.per_item[answers.gold_items]
+        rows = arrays.ranges(np.searchsorted(answers.item, answers.gold_items), counts)
+        return rows, answers.label[rows] == answers.gold[answers.item[rows]]
+
+    def e_step(self, skill: np.ndarray) -> Tally:
+        """From the skill behind each answer."""
+        weight = np.log(1 + skill / ((1 - skill) * self.chance)) * self.heard
+        scores = self.candidates.total(weight / self.copies) + self._log_prior
+        given = self.candidates.of_answers(scores) - weight
+        # Taken apart from the other cells' sum, since 1 - posterior has no digits left near 1.
+        top = arrays.row_max(scores)
+        odds = np.exp(np.maximum(scores - top[:, None], -80))
+        total = arrays.row_sum(odds.astype(float))
+        rest = (total.take(self.answers.item) - self.candidates.of_answers(odds)).astype(np.float32)
+        own = np.exp(np.maximum(given - top.take(self.answers.item), -80))
+        own *= self.candidates.cell < scores.size
+        support = own / (own + rest + TINY)
+        rows, right = self._gold_answers
+        support[rows] = right
+        return Tally(odds / total.astype(np.float32)[:, None], weight, support)
+
+    def with_gold(self, posterior: np.ndarray) -> np.ndarray:
+        """[item, cell], with each gold item's probability moved to its known class."""
+        if len(items := self.answers.gold_items):
+            posterior = posterior.copy()
+            posterior[items] = self.candidates.classes[items] == self.answers.gold[items, None]
+        return posterior
+
+
+def skill_fit(lift: np.ndarray, worker: np.ndarray, workers: int) -> np.ndarray:
+    """[worker, skill level]: the log likelihood of the answers, less that of mere guessing.
+
+    An answer's `lift` is its support over its chance. Whatever a worker does without looking at
+    the task, that has a mean of 1.
+    """
+    terms = np.multiply.outer(lift - np.float32(1), tuning.SKILL_LEVELS)
+    terms += 1
+    return arrays.sum_by(worker, np.log(terms, out=terms), workers)
+
+
+@dataclass(frozen=True)
+class Skills:
+    skill: np.ndarray  # for each worker
+    prior: np.ndarray  # [whether a worker has skipped part of a task, skill level]
+
+
+def fit_skills(vote: Vote, history: History, variety: np.ndarray) -> Skills:
+    """Expectation maximisation, from a plain vote.
+
+    Workers who always give the same label agree with each other whatever is true, and round after
+    round they would talk up their own side. So a worker's skill moves on from its first estimate
+    only as far as that worker's answers have `variety`, which is between 0 and 1.
+    """
+    answers = vote.answers
+    skips = (answers.by_worker(answers.beside_skip) > 0).astype(np.intp)
+    record = answers.by_worker(answers.checked * vote.heard) + history.checked
+    prior = np.full((2, len(tuning.SKILL_LEVELS)), 1 / len(tuning.SKILL_LEVELS), np.float32)
+    skill = np.full(answers.workers, 0.5, np.float32)
+    for round_number in range(tuning.MAX_ROUNDS):
+        tally = vote.e_step(skill.take(answers.worker))
+        likelihood = _likelihood(vote, tally, answers.worker, answers.workers, history.skill_fit)
+        prior = _m_step(likelihood, skips, prior)
+        before, skill = skill, _expected_skill(likelihood, skips, record, prior)
+        if round_number == 0:
+            first = skill
+        skill = (first + variety * (skill - first)).astype(np.float32)
+        if np.abs(skill - before) @ record <= tuning.TOLERANCE * record.sum():
+            break
+    return Skills(skill, prior)
+
+
+def skill_of_strangers(vote: Vote, skill: np.ndarray, prior: np.ndarray) -> np.ndarray:
+    """Fill in each answer's skill where it is NaN, from that worker's answers to that task."""
+    answers, new = vote.answers, np.isnan(skill)
+    if not new.any():
+        return skill
+    skill = np.where(new, (prior @ tuning.SKILL_LEVELS).take(answers.beside_skip), skill)
+    if arrays.run_heads(answers.task).all():
+        return skill
+    word, firsts = arrays.group_numbers(answers.task.take(answers.item), answers.worker)
+    skips, record = answers.beside_skip[firsts].astype(np.intp), np.bincount(word, answers.checked)
+    for _ in range(2):
+        likelihood = _likelihood(vote, vote.e_step(skill), word, len(firsts), 0)
+        skill = np.where(new, _expected_skill(likelihood, skips, record, prior).take(word), skill)
+    return skill
+
+
+def _likelihood(
+    vote: Vote, tally: Tally, worker: np.ndarray, workers: int, earlier: np.ndarray | float
+) -> np.ndarray:
+    lift = np.where(vote.answers.checked & (vote.heard > 0), tally.support / vote.chance, 1)
+    return arrays.softmax_in_place((skill_fit(lift, worker, workers) + earlier).astype(np.float32))
+
+
+def _m_step(likelihood: np.ndarray, skips: np.ndarray, prior: np.ndarray) -> np.ndarray:
+    """How the crowd's skills are spread. Spammers rarely skip, so those who do have their own."""
+    imagined = tuning.SKILL_PRIOR_WORKERS / prior.shape[1]
+    spreads = []
+    for kind, spread in enumerate(prior):
+        own = likelihood[arrays.where(skips == kind)]
+        # These steps are cheap, and with short records each moves the spread very little.
+        for _ in range(5):
+            spread = arrays.normalised(spread * ((1 / (own @ spread)) @ own) + imagined)
+        spreads.append(spread)
+    return np.array(spreads if skips.any() else spreads[:1] * 2, np.float32)
+
+
+def _expected_skill(
+    likelihood: np.ndarray, skips: np.ndarray, record: np.ndarray, prior: np.ndarray
+) -> np.ndarray:
+    means = (likelihood @ (prior * tuning.SKILL_LEVELS).T) / (likelihood @ prior.T)
+    means[record < tuning.SHORTEST_RECORD] = prior @ tuning.SKILL_LEVELS
+    return np.where(skips, means[:, 1], means[:, 0])

@@ -1,0 +1,1 @@
+"""Stored records, their versions and migrations."""
