@@ -59,10 +59,13 @@ class Engine:
             parts += self._close(step.closes, settings)
         return Results.merge(parts)
 
-    def _add(self, project: str, rows: Rows) -> None:
+    def open(self, project: str) -> None:
         if project not in self.groupers:
             self.groupers[project] = Grouper(project)
             self.projects[project] = Project.named(project)
+
+    def _add(self, project: str, rows: Rows) -> None:
+        self.open(project)
         self.groupers[project].add(rows)
 
     def _close(self, until: int, settings: Settings) -> Iterator[Results]:

@@ -98,7 +98,7 @@ class Project:
         old = Batch.of(earlier, names, self.revisions.version[found]) if len(earlier) else None
         # A project's only window is decided once, and nothing of it need be kept.
         slots = None
-        if not last or learner.parameters is not None:
+        if not last or learner.parameters is not None or len(self.revisions.tasks):
             slots = self.revisions.admit(names, found, versions, window)
             self.answers.put(slots, rows["task"], rows.select(*_STORED))
         batch = Batch.of(rows, names, versions)
@@ -182,10 +182,8 @@ class Project:
         self, tasks: np.ndarray, workers: np.ndarray, settings: Settings, stamp: Stamp, last: bool
     ) -> Results:
         """Fit again. Returns what that changes for other tasks and workers than the window's."""
-        learner, slots = self.learner, self._sample(tasks)
-        sample = Batch.of(
-            self._stored(slots), self.revisions.tasks.names(slots), self.revisions.version[slots]
-        )
+        learner, slots = self.learner, self.sample(tasks)
+        sample = self.retained(slots)
         scores = learner.fit(sample, settings)
 
         others = np.setdiff1d(sample.worker_slots, workers)
@@ -199,7 +197,11 @@ class Project:
             tables["decisions"] = self.revisions.correct(rows.filter(waiting), slots[waiting])
         return Results(tables)
 
-    def _sample(self, tasks: np.ndarray) -> np.ndarray:
+    def retained(self, slots: np.ndarray) -> Batch:
+        revisions = self.revisions
+        return Batch.of(self._stored(slots), revisions.tasks.names(slots), revisions.version[slots])
+
+    def sample(self, tasks: np.ndarray) -> np.ndarray:
         """The slots of these tasks and of the most recently changed others."""
         slots = self.answers.filled()
         if self.answers.live > tuning.SAMPLE_ANSWERS:

@@ -4,6 +4,7 @@ import struct
 import time
 import uuid
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,8 +19,8 @@ from apache_beam.transforms.userstate import (
 )
 from apache_beam.utils.timestamp import Timestamp
 
-from crowdsift.inference.state import journal
-from crowdsift.inference.state.packing import pack, stored, unpack
+from crowdsift.inference.state import journal, migrations
+from crowdsift.inference.state.packing import VERSION, pack, stored, unpack, version_of
 from crowdsift.inference.tasks.grouping import NEVER
 from crowdsift.schemas.errors import InputError
 from crowdsift.transforms import metrics
@@ -110,11 +111,13 @@ class RunOnTimers(beam.DoFn):
         entries.append((action, pack(timestamp.micros // self._window)))
         inbox.clear()
         token, cached = _CACHE.pop((self._stage.name, key), (None, None))
-        state: Any = cached if token == head.token else self._rebuild(key, log)
+        # An earlier release's journal must give way to a snapshot before this one adds to it.
+        older = head.entries > 0 and version_of(cell.read()) < VERSION
+        state: Any = cached if token == head.token else self._rebuild(key, log, older)
         parts = [part for entry in entries for part in self._play(state, *entry)]
 
         head.replay_cost.add(sum(len(payload) for _, payload in entries), windows=1)
-        if head.replay_cost.calls_for_snapshot():
+        if older or head.replay_cost.calls_for_snapshot():
             snapshot = pack(state)
             starts = range(0, len(snapshot), _PIECE_BYTES)
             entries = [(_SNAPSHOT, snapshot[start : start + _PIECE_BYTES]) for start in starts]
@@ -132,15 +135,16 @@ class RunOnTimers(beam.DoFn):
         metrics.close_ms.update(round(1000 * (time.monotonic() - started)))
         return self._stage.outputs(state.project, parts)
 
-    def _rebuild(self, key: str, log: Any) -> Any:
+    def _rebuild(self, key: str, log: Any, older: bool) -> Any:
         entries = [(_ENTRY.unpack_from(e)[1], e[_ENTRY.size :]) for e in sorted(log.read())]
         snapshot = b"".join(payload for kind, payload in entries if kind == _SNAPSHOT)
         state = unpack(snapshot) if snapshot else self._stage.start(key)
         if entries:
             metrics.state_rebuilds.inc()
-        for kind, payload in entries:
-            if kind != _SNAPSHOT:
-                self._play(state, kind, payload)
+        with migrations.older_journal(state, self._stage.settings) if older else nullcontext():
+            for kind, payload in entries:
+                if kind != _SNAPSHOT:
+                    self._play(state, kind, payload)
         return state
 
     def _play(self, state: Any, kind: bytes, payload: bytes) -> list[Any]:

@@ -1,12 +1,14 @@
 """State as versioned bytes: a JSON tree, then the arrays and tables that it points to.
 
 Only classes marked `stored` can be built from bytes, so loading runs no foreign code. Their
-class and field names are the format: a change to one needs a new VERSION and a migration.
+class and field names are the format: a change to one needs a new VERSION and a migration. So does
+a change to what the model decides, since a replayed journal is trusted to give the same rows.
 """
 
 import io
 import struct
 import zlib
+from collections.abc import Callable
 from dataclasses import fields
 from typing import Any, TypeVar
 
@@ -17,7 +19,7 @@ import polars as pl
 from crowdsift.inference.columnar.arrays import constant, is_constant
 from crowdsift.schemas.errors import InputError
 
-VERSION = 1
+VERSION = 2
 _MAGIC = b"crowdsift"
 _HEADER = struct.Struct(f"<{len(_MAGIC)}sHIQ")  # magic, version, checksum, length of the tree
 _CLASSES: dict[str, type] = {}
@@ -48,12 +50,16 @@ def pack_in_parts(value: object) -> list[Any]:
     return [_HEADER.pack(_MAGIC, VERSION, checksum, len(tree)), tree, *blobs]
 
 
-def unpack(data: bytes) -> Any:
+def version_of(data: bytes) -> int:
     if len(data) < _HEADER.size or not data.startswith(_MAGIC):
         raise InputError("the saved state is damaged: it does not start as crowdsift's state does")
-    _, version, checksum, tree_length = _HEADER.unpack_from(data)
-    if version != VERSION:
-        raise InputError(f"the saved state has format {version}; this release reads {VERSION}")
+    return _HEADER.unpack_from(data)[1]
+
+
+def unpack(data: bytes) -> Any:
+    """What was packed, by this release or an earlier one, as this release's classes."""
+    construct = _constructor(version_of(data))
+    _, _, checksum, tree_length = _HEADER.unpack_from(data)
     body = memoryview(data)[_HEADER.size :]
     if zlib.crc32(body) != checksum:
         raise InputError("the saved state is damaged: its checksum does not match")
@@ -62,7 +68,22 @@ def unpack(data: bytes) -> Any:
     for length in lengths:
         blobs.append(body[start : start + length])
         start += length
-    return _build(tree, blobs)
+    return _build(tree, blobs, construct)
+
+
+def instance(name: str, parts: dict[str, Any]) -> Any:
+    return _CLASSES[name](**parts)
+
+
+def _constructor(version: int) -> Callable[[str, dict[str, Any]], Any]:
+    if version == VERSION:
+        return instance
+    # It imports the stored classes, which import this module.
+    from crowdsift.inference.state.migrations import CONSTRUCTORS
+
+    if version not in CONSTRUCTORS:
+        raise InputError(f"the saved state has format {version}; this release reads 1 to {VERSION}")
+    return CONSTRUCTORS[version]
 
 
 def _describe(value: Any, blobs: list[Any]) -> Any:
@@ -96,21 +117,21 @@ def _describe(value: Any, blobs: list[Any]) -> Any:
     return ["object", _CLASSES[type(value).__name__].__name__, _describe(parts, blobs)]
 
 
-def _build(node: Any, blobs: list[memoryview]) -> Any:
+def _build(node: Any, blobs: list[memoryview], construct: Callable[..., Any]) -> Any:
     match node:
         case ["constant", cell, length]:
-            cell = _build(cell, blobs)
+            cell = _build(cell, blobs, construct)
             return constant(cell[0], length, cell.dtype)
         case ["array", dtype, shape, blob]:
             return np.frombuffer(blobs[blob], dtype).reshape(shape).copy()
         case ["series", frame]:
-            return _build(frame, blobs).to_series()
+            return _build(frame, blobs, construct).to_series()
         case ["frame", blob]:
             return pl.read_ipc_stream(io.BytesIO(blobs[blob]))
         case ["list", items]:
-            return [_build(item, blobs) for item in items]
+            return [_build(item, blobs, construct) for item in items]
         case ["dict", items]:
-            return {key: _build(item, blobs) for key, item in items.items()}
+            return {key: _build(item, blobs, construct) for key, item in items.items()}
         case ["object", name, parts]:
-            return _CLASSES[name](**_build(parts, blobs))
+            return construct(name, _build(parts, blobs, construct))
     return node
