@@ -14,7 +14,7 @@ from typing import Any
 
 from crowdsift.inference.engine import Step
 from crowdsift.inference.state import journal
-from crowdsift.inference.state.packing import pack, unpack
+from crowdsift.inference.state.packing import VERSION, pack, unpack
 from crowdsift.pipeline.folder import replace_file
 from crowdsift.schemas.errors import InputError
 
@@ -25,6 +25,7 @@ _TABLES = f"""
     BEGIN;
     CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT);
     CREATE TABLE steps (number INTEGER PRIMARY KEY, step BLOB);
+    INSERT INTO facts VALUES ('version', '{VERSION}');
     PRAGMA user_version = {FORMAT};
     COMMIT;
 """
@@ -33,6 +34,7 @@ _TABLES = f"""
 class Checkpoint:
     """Its facts are `sources`, as of the last stored step, and `delivered` and `sizes`.
 
+    `version` is the packing VERSION of the release that ran the delivered steps.
     One thread may store steps while another delivers them.
     """
 
@@ -54,6 +56,7 @@ class Checkpoint:
 
     def replay(self) -> Iterator[Step]:
         """The steps that bring a new engine to where the run stopped."""
+        self._replay_cost = journal.ReplayCost()
         last_in_snapshot, delivered = (
             self.facts.get(name, 0) for name in ("snapshot", "delivered")
         )
@@ -90,12 +93,16 @@ class Checkpoint:
         with self._lock, self._db:
             self._note(delivered=number, sizes=sizes)
 
-    def store_snapshot(self, number: int, parts: list[bytes]) -> None:
+    def note_sizes(self, sizes: dict[str, int]) -> None:
+        with self._lock, self._db:
+            self._note(sizes=sizes)
+
+    def store_snapshot(self, number: int, parts: list[bytes], **facts: Any) -> None:
         path = self._snapshot_path(number)
         replace_file(path, *parts)
         with self._lock, self._db:
             self._db.execute("DELETE FROM steps WHERE number <= ?", [number])
-            self._note(snapshot=number)
+            self._note(snapshot=number, **facts)
         for older in set(path.parent.glob("*snapshot-*")) - {path}:
             older.unlink()
         self._replay_cost.snapshot_bytes = path.stat().st_size

@@ -71,6 +71,11 @@ def replace_file(path: Path, *parts: bytes) -> None:
         file.writelines(parts)
         file.flush()
         os.fsync(file.fileno())
+    move_file(draft, path)
+
+
+def move_file(draft: Path, path: Path) -> None:
+    """Within one folder, and so that a power cut does not undo it."""
     draft.replace(path)
     if os.name == "posix":
         directory = os.open(path.parent, os.O_RDONLY)

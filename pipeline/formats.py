@@ -1,12 +1,14 @@
 """Tables as CSV, JSON Lines, Avro and Parquet."""
 
 import io
+import json
 from pathlib import Path
 from typing import IO
 
 import fastavro
 import polars as pl
 
+from crowdsift.inference.state.migrations import with_new_columns
 from crowdsift.schemas.avro_writing import BLOCK_MARKER, container
 from crowdsift.schemas.views import avro_schema
 
@@ -68,19 +70,42 @@ def write_table(
 
 
 def read_rows(data: bytes, file_format: str, schema: pl.Schema) -> pl.DataFrame:
-    """Rows that `write_table` wrote as CSV, JSON Lines or Avro, less any unfinished last one."""
+    """Rows that `write_table` wrote as CSV, JSON Lines or Avro, less any unfinished last one.
+
+    Columns that were added to the schema since are null.
+    """
+    data = data[: whole_length(data, file_format)]
     if file_format == "avro":
-        whole_blocks = data[: data.rfind(BLOCK_MARKER) + len(BLOCK_MARKER)]
-        return pl.DataFrame(list(fastavro.reader(io.BytesIO(whole_blocks))), schema=schema)
-    end = data.rfind(b"\n") + 1
+        return pl.DataFrame(list(fastavro.reader(io.BytesIO(data))), schema=schema)
     if file_format == "jsonl":
-        return pl.read_ndjson(data[:end], schema=schema) if end else pl.DataFrame(schema=schema)
-    while data.count(b'"', 0, end) % 2:
-        end = data.rfind(b"\n", 0, end - 1) + 1
-    nested = {name: dtype for name, dtype in schema.items() if dtype.is_nested()}
-    frame = pl.read_csv(data[:end], schema=dict(schema) | dict.fromkeys(nested, pl.String))
+        return pl.read_ndjson(data, schema=schema) if data else pl.DataFrame(schema=schema)
+    names = column_names(io.BytesIO(data), "csv")
+    if names != schema.names()[: len(names)]:
+        raise ValueError("its header has other columns")
+    written = {name: schema[name] for name in names}
+    nested = {name: dtype for name, dtype in written.items() if dtype.is_nested()}
+    frame = pl.read_csv(data, schema=written | dict.fromkeys(nested, pl.String))
     decoded = (pl.col(name).str.json_decode(dtype) for name, dtype in nested.items())
-    return undo_spreadsheet_safe(frame).with_columns(decoded)
+    return with_new_columns(undo_spreadsheet_safe(frame).with_columns(decoded), schema)
+
+
+def whole_length(data: bytes, file_format: str) -> int:
+    """Where the last finished row of CSV, JSON Lines or Avro ends."""
+    if file_format == "avro":
+        return data.rfind(BLOCK_MARKER) + len(BLOCK_MARKER)
+    end = data.rfind(b"\n") + 1
+    while file_format == "csv" and data.count(b'"', 0, end) % 2:
+        end = data.rfind(b"\n", 0, end - 1) + 1
+    return end
+
+
+def column_names(file: IO[bytes], file_format: str) -> list[str]:
+    """Of what `write_table` wrote as CSV, JSON Lines or Avro. Empty JSON Lines have none."""
+    if file_format == "avro":
+        schema = json.loads(fastavro.reader(file).metadata["avro.schema"])
+        return [field["name"] for field in schema["fields"]]
+    line = file.readline().decode().strip()
+    return line.split(",") if file_format == "csv" else list(json.loads(line or "{}"))
 
 
 def _is_formula(text: pl.Expr) -> pl.Expr:

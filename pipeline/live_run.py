@@ -19,6 +19,7 @@ from crowdsift.pipeline.folder import Folder
 from crowdsift.pipeline.job import Job
 from crowdsift.pipeline.startup import import_direct
 from crowdsift.pipeline.summary import LiveSummary
+from crowdsift.pipeline.upgrade import upgrade_checkpoint
 from crowdsift.schemas.views import OUTPUTS
 
 _POLL_S = 0.04
@@ -69,6 +70,7 @@ class _LiveRun:
             folder.clear()
         self._checkpoint = Checkpoint(folder.private / "checkpoint.db", must_exist=folder.resumes)
         cleanup.callback(self._checkpoint.close)
+        upgrade_checkpoint(self._checkpoint, job, folder.path)
         facts = self._checkpoint.facts
         assert job.settings.window is not None
         self._intake = Intake(feeds, job.settings.window, facts.get("sources"))
@@ -77,6 +79,7 @@ class _LiveRun:
             self._checkpoint.store(Step(), self._intake.bookmark(), hurried=True)
         folder.record(finished=False)
         self._files = FilesSink(folder.path, job.output_format, facts.get("sizes", {}))
+        self._files.add_new_columns(self._checkpoint.note_sizes)
         cleanup.callback(self._files.save_timings)
         if self._intake.answers:
             console.note(f"resuming after {self._intake.answers:,} answers")

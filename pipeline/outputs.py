@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from crowdsift.inference.results import TIMINGS
+from crowdsift.inference.state.migrations import with_new_columns
 from crowdsift.pipeline.formats import FORMATS, read_rows
 from crowdsift.schemas.errors import InputError
 from crowdsift.schemas.views import OUTPUTS, polars_schema
@@ -33,7 +34,8 @@ def read_output(directory: str | Path, name: str) -> pl.DataFrame:
         if path.suffix != ".parquet":
             return read_rows(path.read_bytes(), path.suffix[1:], schema)
         parts = sorted(path.glob("*.parquet")) if path.is_dir() else [path]
-        return pl.concat(pl.read_parquet(part.read_bytes()) for part in parts)
+        frames = (pl.read_parquet(part.read_bytes()) for part in parts)
+        return pl.concat(with_new_columns(frame, schema) for frame in frames)
     except (pl.exceptions.PolarsError, ValueError, EOFError) as error:
         cause = str(error).partition("\n")[0]
         raise InputError(f"{path} is not as a run wrote it: {cause}") from None
