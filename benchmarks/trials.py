@@ -2,14 +2,16 @@
 
 import os
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from crowdsift.inference import aggregate
 from crowdsift.inference.engine import Engine, Step
-from crowdsift.inference.evaluation import auc
+from crowdsift.inference.evaluation import auc, calibration_error
 from crowdsift.inference.settings import Settings
+from crowdsift.inference.tasks.labels import folded_labels
 from crowdsift.pipeline.simulation import lasting_crowd
 from crowdsift.schemas.checking import check_answers
 
@@ -20,13 +22,43 @@ MINUTE = 60_000_000
 def load(group: str) -> dict[str, tuple[pl.DataFrame, pl.DataFrame]]:
     """Each set's answers and truth. Of a repeated task and worker, the last answer is kept."""
     sets = {}
-    for folder in sorted((DATA / group).iterdir()):
+    for folder in sorted(path for path in (DATA / group).iterdir() if path.is_dir()):
         answers, truth = (
             pl.read_csv(folder / name, infer_schema=False) for name in ("answers.csv", "truth.csv")
         )
-        answers = answers.unique(["task", "worker"], keep="last", maintain_order=True)
+        key = [name for name in ("task", "question", "worker") if name in answers.columns]
+        answers = answers.unique(key, keep="last", maintain_order=True)
         sets[folder.name] = answers.drop("time", strict=False), truth
     return sets
+
+
+class Score(NamedTuple):
+    accuracy: float
+    log_loss: float  # of `confidence`, as the probability that the label is right
+    calibration_error: float
+    confidence: float
+
+
+def score(decisions: pl.DataFrame, truth: pl.DataFrame) -> Score:
+    """Each task and question with a known label is one item. Those given as gold are left out."""
+    decisions = decisions.filter(pl.col("status") != "gold")
+    if "question" in truth.columns and "question" not in decisions.columns:
+        decisions = decisions.select("task", "questions").explode("questions").unnest("questions")
+    key = [name for name in ("task", "question") if name in truth.columns]
+    rows = decisions.drop_nulls("label").join(truth, on=key)
+    right = (folded_labels(rows["label"]) == folded_labels(rows["label_right"])).to_numpy()
+    sure = rows["confidence"].to_numpy().clip(1e-4, 1 - 1e-4)
+    loss = -np.log(np.where(right, sure, 1 - sure)).mean()
+    return Score(right.mean(), loss, calibration_error(sure, right), sure.mean())
+
+
+def vote_accuracy(answers: pl.DataFrame, truth: pl.DataFrame) -> float:
+    """Of a plain vote that splits its ties evenly, worked out without the product."""
+    key = [name for name in ("task", "question") if name in truth.columns]
+    votes = answers.drop_nulls("label").group_by(*key, "label").len()
+    leaders = votes.filter(pl.col("len") == pl.max("len").over(key)).join(truth, on=key)
+    right = leaders.group_by(key).agg(right=(pl.col("label") == pl.col("label_right")).mean())
+    return right["right"].mean()
 
 
 def at_minutes(answers: pl.DataFrame, minutes: np.ndarray) -> pl.DataFrame:

@@ -17,13 +17,14 @@ from crowdsift.inference.models.interface import History, Model, Profiles, Score
 from crowdsift.inference.settings import Settings
 from crowdsift.inference.state.packing import stored
 from crowdsift.inference.tasks.batch import Batch
+from crowdsift.inference.tasks.events import END
 from crowdsift.inference.tasks.vocabulary import Vocabulary
 from crowdsift.inference.workers import information
 from crowdsift.inference.workers.earlier import earlier_stats
 from crowdsift.inference.workers.effort import Effort
 from crowdsift.inference.workers.records import Records
 from crowdsift.inference.workers.stats import WorkerStats
-from crowdsift.inference.workers.timing import Pace
+from crowdsift.inference.workers.timing import fit_paces
 from crowdsift.inference.workers.verdicts import Verdicts, judge
 
 _MODEL: Model[ClassParameters] = ClassModel()
@@ -39,7 +40,7 @@ class Learner:
     records: Records = field(default_factory=Records)
     parameters: ClassParameters | None = None
     # These too change only at a fit.
-    usual_pace: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
+    paces: np.ndarray = field(default_factory=lambda: np.zeros((0, 3), np.float32))
     effort: Effort = field(default_factory=Effort)
     # Rows that count, their number at the last fit, and the rows' worth of fitting earned since.
     rows: int = 0
@@ -87,13 +88,13 @@ class Learner:
         known = self._with_earlier_run(outside, slots, settings).answers
         history = History(known.checked.clip(0), known.skill_fit, lapsed_since)
         self.parameters = _MODEL.fit(sample.answers, history, self.parameters)
-        self.usual_pace = arrays.look_up_or(self.usual_pace, np.arange(len(records.names)), np.nan)
-        self.usual_pace[slots] = (outside.timing.pace + Pace.of(sample)).usual
+        self.paces = arrays.look_up_or(self.paces, np.arange(len(records.names)), np.nan)
+        self.paces[slots] = fit_paces(sample)
 
         scores = self.score(sample)
         records.stats[slots] = outside = outside + self._stats(sample, scores)
         stats = self._with_earlier_run(outside, slots, settings)
-        informative = 1 / (1 + information.odds_of_guessing(stats.answers))
+        informative = (lapsed_since == END) / (1 + information.odds_of_guessing(stats.answers))
         self.effort = Effort.of(
             stats.timing, informative * (stats.answers.checked >= tuning.FEWEST_CHECKED)
         )
@@ -116,7 +117,7 @@ class Learner:
         return stats, judge(stats, self.records.recent[slots], profiles, self.effort), profiles
 
     def _stats(self, batch: Batch, scores: Scores) -> WorkerStats:
-        pace = arrays.look_up_or(self.usual_pace, batch.worker_slots, np.nan)
+        pace = arrays.look_up_or(self.paces, batch.worker_slots, np.nan)
         return WorkerStats.of(batch, scores.assessment, pace, self.vocabulary)
 
     def _with_earlier_run(

@@ -11,7 +11,9 @@ import numpy as np
 # A posterior over these levels can be a crowd of spammers and experts, which no bell curve can.
 SKILL_LEVELS = np.array([0, 0.1, 0.25, 0.4, 0.55, 0.7, 0.85, 0.96], np.float32)
 # Imagined workers, spread evenly over the levels, so that a small panel rules none out (tuned).
-SKILL_PRIOR_WORKERS = 20.0
+SKILL_PRIOR_WORKERS = 40.0
+# Items' worth of belief that a class is as common in truth as among the answers.
+PREVALENCE_PRIOR = 10.0
 # With fewer checked answers, a worker's agreement on a task would mostly vouch for itself.
 SHORTEST_RECORD = 3
 
@@ -22,15 +24,13 @@ TABLE_CLASSES = 16
 # A label below this share of a question's answers may be a typo, and gets no column.
 TABLE_CLASS_SHARE = 0.002
 # Answers' worth of belief that each row of a table follows from the worker's skill (tuned).
-TABLE_PRIOR = 6.0
+TABLE_PRIOR = 4.0
 # Workers who err together do so on some tasks: clear, middling and contested ones are told apart.
 SUBTYPES = 3
-# Subtypes multiply a table, so the typical worker must have this many answers a cell (tuned).
+# Subtypes multiply a table, so most answers must be from workers with so many a cell (tuned).
 SUBTYPE_ANSWERS_PER_CELL = 50
 # Answers' worth of belief that a subtype is answered as its class, which ties the two (tuned).
 SUBTYPE_PRIOR = 4.0
-# Tasks' worth of belief that a worker's tasks were dealt at random (tuned).
-DEALING_PRIOR = 10.0
 
 # Both fits stop when a round moves the estimates by less than this, or after so many rounds.
 TOLERANCE = 1e-3
@@ -48,14 +48,15 @@ SMALLEST_FACTION = 4
 
 # Confidence.
 
-# The correlation of two workers' errors before any is measured, and that guess's error (tuned).
-USUAL_CORRELATION = 0.04
-# Above this correlation, a crowd is taken to behave as people do rather than as dice (tuned).
-CLEAR_CORRELATION = 0.02
-# How far people's evidence is discounted: at any size of crowd, and for each further answer (tuned).
-DISCOUNT, DISCOUNT_PER_ANSWER = 0.5, 1.0
-# The share of tasks that mislead a whole crowd, for each unit of its disagreement (tuned).
-SHARED_MISTAKES = 0.3
+# From this unevenness of difficulty on, a crowd is taken to err as people do, not as dice do.
+# So is one whose unevenness is not known to within twice this.
+HUMAN_UNEVENNESS = 0.15
+# For such a crowd, n answers are worth n ** (1 - DISCOUNT) independent ones (tuned).
+DISCOUNT = 0.6
+# Its split vote is this much of the probability: workers differ most where truth is moot (tuned).
+VOTE_SHARE = 0.4
+# The share of tasks that mislead all of it, and more for the share of its answers guessed (tuned).
+MISLED, MISLED_BY_GUESS = 0.02, 0.1
 # No run of votes proves a label: the true class may be one that nobody has given yet.
 MOST_SURE = 0.9999
 
@@ -65,7 +66,7 @@ MOST_SURE = 0.9999
 FEWEST_CHECKED = 10
 # The prior odds that a worker's answers carry no information, and that they have stopped doing so.
 UNINFORMATIVE_ODDS, LAPSE_ODDS = 1 / 6, 0.003
-# Of such workers, the share who try. Without times, a worker's spam probability stays below the rest.
+# Of such workers, the share who try. Without times, spam probability stays below the rest.
 TRYING_SHARE = 1 / 3
 # The share of diligent workers whose times show nothing, which caps what times can prove.
 STEADY_SHARE = 0.1

@@ -1,7 +1,7 @@
 """Turn a posterior that takes workers to be independent into an honest probability.
 
 People find the same tasks hard, so each further answer says less, and some tasks mislead them all.
-The correlation of their errors is measured from the answers. Where it is absent, nothing changes.
+That is assumed until the answers show otherwise.
 """
 
 from dataclasses import dataclass, replace
@@ -10,90 +10,103 @@ import numpy as np
 
 from crowdsift.inference import tuning
 from crowdsift.inference.columnar import arrays
-from crowdsift.inference.models.vote import TINY, Tally, Vote
+from crowdsift.inference.models.vote import TINY, Vote
 from crowdsift.inference.state.packing import stored
 from crowdsift.inference.tasks.gold import looks_random
-
-# With fewer answers than this, a shared mistake cannot be told from the truth.
-_FEWEST_ANSWERS = 4
 
 
 @stored
 @dataclass(frozen=True)
 class Calibration:
-    correlation: float  # between two workers' errors on one item
+    dependence: float  # 0 for workers who err independently, and 1 for those who err as people do
     misled: float  # the share of items on which the crowd's answers say nothing of the truth
+    errors_go_together: bool  # shown, and not only assumed
 
     @staticmethod
-    def of(vote: Vote, tally: Tally, skill: np.ndarray) -> "Calibration":
+    def of(vote: Vote, skill: np.ndarray) -> "Calibration":
         """From the answers alone. `skill` is each answer's."""
-        correlation, checked = _correlation(vote, tally, skill), vote.answers.checked
-        known = float(skill[checked].mean()) if checked.any() else 0.5
-        misled = tuning.SHARED_MISTAKES * _humanity(correlation) * (1 - known)
-        return Calibration(correlation, misled)
+        unevenness, error = uneven_difficulty(vote)
+        # A set mix of good and poor workers on every item makes it somewhat negative by itself.
+        unevenness = max(unevenness, -unevenness - 2 * tuning.HUMAN_UNEVENNESS, 0)
+        shown = np.clip(unevenness / error / 2 - 1, 0, 1)
+        shown *= min(unevenness / tuning.HUMAN_UNEVENNESS, 1)
+        unknown = min(error / (2 * tuning.HUMAN_UNEVENNESS), 1) ** 2
+        guessed = 1 - float(skill.mean()) if len(skill) else 0.5
+        dependence = float(max(shown, unknown))
+        misled = dependence * (tuning.MISLED + tuning.MISLED_BY_GUESS * guessed)
+        return Calibration(dependence, misled, errors_go_together=bool(shown > 0.5))
 
-    @property
-    def errors_go_together(self) -> bool:
-        return self.correlation > tuning.CLEAR_CORRELATION
-
-    def apply(self, posterior: np.ndarray, vote: Vote) -> np.ndarray:
-        """[item, cell]"""
-        further = (vote.answers.by_item(vote.voice) - 1).clip(0)
-        discount = tuning.DISCOUNT * _humanity(self.correlation)
-        discount += tuning.DISCOUNT_PER_ANSWER * self.correlation * further
-        scores = np.log(posterior + TINY) / (1 + discount[:, None].astype(np.float32))
-        # Tempering must not lift cells that the model has no reason to weigh.
+    def apply(self, posterior: np.ndarray, vote: Vote, skill: np.ndarray) -> np.ndarray:
+        """[item, cell]. The most probable class stays so."""
+        # Where one class is nearly everything, there is little to be wrong about together.
+        balance = np.minimum(2 * (1 - _chance_agreement(vote)), 1)[:, None]
+        doubt = np.float32(self.dependence) * balance
+        voices = vote.answers.by_item(vote.voice).astype(np.float32).clip(1)[:, None]
+        scores = np.log(posterior + TINY)
+        scores[:, :-1] *= voices ** (-tuning.DISCOUNT * doubt)
         scores[vote.prior == 0] = -np.inf
-        scores[:, -1] = np.log(posterior[:, -1] + TINY)
         probability = arrays.softmax_in_place(scores)
-        return probability + np.float32(self.misled) * (vote.prior - probability)
 
-    def corrected_by_gold(self, posterior: np.ndarray, vote: Vote) -> "Calibration":
+        shares = vote.candidates.total(skill * vote.voice) + np.float32(1e-6) * vote.prior
+        shares /= arrays.row_sum(shares)[:, None]
+        probability += tuning.VOTE_SHARE * doubt * (shares - probability)
+        probability += np.float32(self.misled) * balance * (vote.prior - probability)
+        return _with_leader(probability, posterior[:, :-1].argmax(axis=1), posterior)
+
+    def corrected_by_gold(
+        self, posterior: np.ndarray, vote: Vote, skill: np.ndarray
+    ) -> "Calibration":
         """Gold shows how often the crowd is misled, unless it was picked for being easy or hard."""
         answers, items = vote.answers, vote.answers.gold_items
-        if not len(items) or not looks_random(answers, vote.candidates):
+        if not looks_random(answers, vote.candidates):
             return self
         known = vote.candidates.classes[items] == answers.gold[items, None]
-        trusting = arrays.row_sum(replace(self, misled=0).apply(posterior, vote)[items] * known)
-        blind = arrays.row_sum(vote.prior[items] * known)
+        trusting, blind = (
+            arrays.row_sum(replace(self, misled=x).apply(posterior, vote, skill)[items] * known)
+            for x in (0, 0.5)
+        )
         shares = np.linspace(0, 0.9, 46) ** 2
-        fit = np.array([np.log(trusting + x * (blind - trusting) + 1e-6).sum() for x in shares])
-        fit -= (np.sqrt(shares) - np.sqrt(self.misled)) ** 2 / (2 * 0.15**2)
-        return replace(self, misled=float(shares[fit.argmax()]))
+        fit = [np.log((trusting + 2 * x * (blind - trusting)).clip(1e-6)).sum() for x in shares]
+        prior = -0.5 * ((np.sqrt(shares) - np.sqrt(self.misled)) / 0.15) ** 2
+        return replace(self, misled=float(shares[np.argmax(prior + fit)]))
 
 
-def _humanity(correlation: float) -> float:
-    """Near 0 for workers who err independently, and near 1 for those who err as people do."""
-    return correlation**2 / (correlation**2 + tuning.CLEAR_CORRELATION**2)
+def uneven_difficulty(vote: Vote) -> tuple[float, float]:
+    """How much agreement varies from item to item, and the standard error of that.
+
+    If workers err independently, then whether two of them agree says nothing of whether two others
+    on the same item do. This is that covariance, beside the size of the agreement itself.
+    """
+    items = np.flatnonzero(vote.answers.per_item >= 4)
+    if len(items) < 2:
+        return 0, np.inf
+    votes, count = vote.candidates.votes[items].astype(float), vote.answers.per_item[items] * 1.0
+    pairs, triples = (arrays.row_sum(votes * (votes - 1) * x) for x in (1, votes - 2))
+    agree = pairs / (count * (count - 1))
+    both_agree = (pairs**2 - 4 * triples - 2 * pairs) / (count * (count - 1))
+    both_agree /= (count - 2) * (count - 3)
+    chance = _chance_agreement(vote)[items]
+    beyond_chance = float(np.mean(agree - chance))
+    expected = chance + beyond_chance
+    products = both_agree - 2 * agree * expected + expected**2
+    scale = beyond_chance**2 * (1 - agree.mean())
+    error = products.std(ddof=1) / np.sqrt(len(items))
+    return (products.mean() / scale, error / scale + 1e-9) if scale > 1e-9 else (0, np.inf)
 
 
-def _correlation(vote: Vote, tally: Tally, skill: np.ndarray) -> float:
-    """Between two answers' being right, given the class and the two workers' skills."""
-    answers, posterior = vote.answers, vote.with_gold(tally.posterior)
-    items = np.flatnonzero(answers.per_item >= _FEWEST_ANSWERS)
-    products, most = np.zeros((2, answers.items))
-    # Those who guess would only dilute the measure.
-    weight = skill * vote.voice * (answers.per_item >= _FEWEST_ANSWERS).take(answers.item)
-    left, flat = posterior.copy(), np.arange(answers.items) * posterior.shape[1]
+def _chance_agreement(vote: Vote) -> np.ndarray:
+    """For each item."""
+    return arrays.row_sum(vote.prior[:, :-1] ** 2)
 
-    def pair_products(values: np.ndarray) -> np.ndarray:
-        return answers.by_item(values) ** 2 - answers.by_item(values**2)
 
-    for _ in range(min(3, posterior.shape[1] - 1) if len(items) else 0):
-        cell = flat + left.argmax(axis=1)
-        likely = left.ravel()[cell]
-        left.ravel()[cell] = 0
-        right = skill + (1 - skill) * vote.prior.ravel()[cell].take(answers.item)
-        error = (vote.candidates.cell == cell.take(answers.item)) - right
-        # A class that is hard for everybody is no correlation.
-        true = (vote.candidates.classes.ravel()[cell] + 1).take(answers.item)
-        counted = weight * likely.take(answers.item)
-        error -= (np.bincount(true, counted * error) / (np.bincount(true, counted) + 10)).take(true)
-        products += likely * pair_products(weight * error)
-        most += likely * pair_products(weight * np.sqrt(right * (1 - right)).clip(0))
-    if most.sum() < 1e-3:
-        return tuning.USUAL_CORRELATION
-    variance = (np.square(products).sum() + 1) / most.sum() ** 2
-    trust = tuning.USUAL_CORRELATION**2 / (tuning.USUAL_CORRELATION**2 + variance)
-    measured = trust * products.sum() / most.sum() + (1 - trust) * tuning.USUAL_CORRELATION
-    return float(np.clip(measured, 0, 0.25))
+def _with_leader(probability: np.ndarray, leader: np.ndarray, posterior: np.ndarray) -> np.ndarray:
+    """Cells that overtook the posterior's leader share their lead with it, and fall behind."""
+    rows = np.flatnonzero(probability[:, :-1].argmax(axis=1) != leader)
+    own = np.arange(len(rows)), leader[rows]
+    changed, before = probability[rows], posterior[rows]
+    ahead = changed >= changed[own][:, None]
+    ahead[:, -1] = False
+    level = ahead * np.where(before >= before[own][:, None] * (1 - 1e-5), 1, 0.99)
+    shared = arrays.normalised(level) * arrays.row_sum(changed * ahead)[:, None]
+    probability[rows] = np.where(ahead, shared, changed)
+    return probability

@@ -22,7 +22,13 @@ from crowdsift.inference.models.interface import (
     Scores,
 )
 from crowdsift.inference.models.pairs import Pairs
-from crowdsift.inference.models.vote import Vote, fit_skills, skill_of_strangers
+from crowdsift.inference.models.vote import (
+    CrowdSkills,
+    Vote,
+    fit_skills,
+    skill_of_strangers,
+    usual_skill,
+)
 from crowdsift.inference.state.packing import stored
 from crowdsift.inference.tasks.events import END
 from crowdsift.inference.tasks.vocabulary import NO_CLASS
@@ -69,7 +75,7 @@ _NOBODY = WorkerParameters(
 @dataclass(frozen=True)
 class ClassParameters:
     frequencies: Frequencies
-    skill_prior: np.ndarray
+    crowd: CrowdSkills
     workers: WorkerParameters  # by slot
     tables: Tables
     calibration: Calibration
@@ -86,24 +92,29 @@ class ClassModel:
         copies = groups.find_copies(pairs)
         vote = _vote(answers, frequencies, history.lapsed_since, copies)
 
-        skills = fit_skills(vote, history, variety)
-        skill, record = skills.skill, answers.by_worker(answers.checked)
+        skill, crowd = fit_skills(vote, history, variety)
+        record = answers.by_worker(answers.checked)
         tally = vote.e_step(skill.take(answers.worker))
-        usual_skill = float(arrays.ratio(skill**2 @ record, skill @ record, 0.5))
+        usual = usual_skill(skill, record)
         right = vote.candidates.of_answers(vote.with_gold(tally.posterior))
-        dissent = groups.find_dissent(pairs, copies, skill, right, usual_skill)
+        dissent = groups.find_dissent(pairs, copies, skill, right, usual)
         if dissent.keeps_vote.any():
-            skill = np.where(dissent.keeps_vote, np.float32(usual_skill), skill)
+            skill = np.where(dissent.keeps_vote, np.float32(usual), skill)
             tally = vote.e_step(skill.take(answers.worker))
 
-        calibration = Calibration.of(vote, tally, skill.take(answers.worker))
+        calibration = Calibration.of(vote, skill.take(answers.worker))
         # A table cannot weigh a worker who gives one label or nothing: it sees only the label.
-        trust = np.minimum(2 * variety, 1) * ~dissent.keeps_vote
+        trust = variety * ~dissent.keeps_vote
         tables, raykar_yu = fit_tables(
             vote, tally, habits, skill, trust, calibration.errors_go_together
         )
+
+        # All that is known of a worker with one task is in that task, so scoring can work it out.
+        skill[~answers.spans_tasks() & (history.checked == 0)] = np.nan
         if len(answers.gold_items):
-            calibration = calibration.corrected_by_gold(tables.posterior(vote, tally), vote)
+            known = skill_of_strangers(vote, skill.take(answers.worker), crowd)
+            posterior = tables.posterior(vote, vote.e_step(known))
+            calibration = calibration.corrected_by_gold(posterior, vote, known)
 
         took_gold = answers.by_worker(answers.gold.take(answers.item) != NO_CLASS) > 0
         record = record + history.checked
@@ -119,7 +130,7 @@ class ClassModel:
             raykar_yu=raykar_yu,
         )
         workers = (earlier.workers if earlier else _NOBODY).updated(answers.worker_slots, workers)
-        return ClassParameters(frequencies, skills.prior, workers, tables, calibration)
+        return ClassParameters(frequencies, crowd, workers, tables, calibration)
 
     def score(self, answers: Answers, parameters: ClassParameters) -> Scores:
         candidates = parameters.frequencies.candidates(answers)
@@ -166,7 +177,7 @@ def _score(
     answers: Answers, candidates: Candidates, workers: WorkerParameters, parameters: ClassParameters
 ) -> Scores:
     vote = _vote(answers, parameters.frequencies, workers.lapsed_since, workers.copies, candidates)
-    skill = skill_of_strangers(vote, workers.skill.take(answers.worker), parameters.skill_prior)
+    skill = skill_of_strangers(vote, workers.skill.take(answers.worker), parameters.crowd)
     tally = vote.e_step(skill)
     posterior = parameters.tables.posterior(vote, tally)
 
@@ -185,12 +196,14 @@ def _score(
     assessment = Assessment(
         right=right,
         support=tally.support,
-        chance=vote.chance,
+        chance=vote.chance_of_support(parameters.crowd.prevalence),
         weight=skill * vote.voice,
         rare=(1 - known[:, 0]).take(answers.item),
         rare_right=right * (answers.label != candidates.classes[:, 0].take(answers.item)),
     )
-    return Scores(candidates, parameters.calibration.apply(posterior, vote), by_vote, assessment)
+    return Scores(
+        candidates, parameters.calibration.apply(posterior, vote, skill), by_vote, assessment
+    )
 
 
 def _asked_alone(answers: Answers) -> np.ndarray:

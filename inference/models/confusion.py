@@ -66,13 +66,14 @@ def fit_tables(
     worker, question = habits.worker[kept], habits.question[kept]
     number = np.full(len(sizes), -1, np.int32)
     number[kept] = np.arange(len(kept))
-    table, trust = number.take(habits.pair), trust[worker].astype(np.float32)
+    table = number.take(habits.pair)
+    trust = trust[worker].astype(np.float32)
     evidence = _Evidence(vote, tally, table, trust, _dealt(vote, table, question))
 
     shares = frequencies.common_shares
     cells = (shares > 0).sum(axis=1)[question] ** 2
     rich = sizes[kept][sizes[kept] >= tuning.SUBTYPE_ANSWERS_PER_CELL * cells].sum()
-    subtypes = tuning.SUBTYPES if errors_go_together and 2 * rich > len(answers) else 1
+    subtypes = tuning.SUBTYPES if errors_go_together and rich > 2 / 3 * len(answers) else 1
     luck = arrays.row_sum(shares**2)[question]
     learner = _Learner(evidence, question, skill[worker] + (1 - skill[worker]) * luck)
     posterior = learner.reveal_gold(_first_posterior(vote, tally, subtypes))
@@ -278,5 +279,5 @@ def _dealt(vote: Vote, table: np.ndarray, question: np.ndarray) -> np.ndarray:
     # Under random dealing the excess is about as large as this noise, and is shrunk to nothing.
     squares = np.bincount(table, arrays.row_sum(mix**2), tables)
     noise = squares + arrays.row_sum(usual * (count * usual - 2 * sums))
-    real = (1 - arrays.ratio(2 * noise, arrays.row_sum(excess**2), 1)).clip(0, 1)[:, None]
-    return np.log1p(real * excess / (count + tuning.DEALING_PRIOR) / usual).astype(np.float32)
+    real = (1 - arrays.ratio(noise, arrays.row_sum(excess**2), 1)).clip(0, 1)[:, None]
+    return np.log1p(real * excess / (count + 2) / usual).astype(np.float32)

@@ -17,6 +17,7 @@ class Frequencies:
     """A question's common classes are the columns of its confusion tables, commonest first."""
 
     share: np.ndarray  # for each class: of its question's answers; 0 if the sample lacked it
+    question: np.ndarray  # for each class
     column: np.ndarray  # for each class, or -1
     common: np.ndarray  # [question, column]: the class, or NO_CLASS
     unseen: np.ndarray  # for each question: the share of a class that the sample lacked
@@ -29,10 +30,17 @@ class Frequencies:
         question[answers.label] = arrays.take(answers.question, answers.item)
         # Each item counts once, since gold and hard tasks often get far more answers.
         items = np.bincount(answers.label, 1 / answers.per_item.take(answers.item), classes)
-        # A class gets one imagined item, or less if it is only a stray answer.
-        counts = items + np.minimum(3 * items, 1)
+        asked = np.bincount(question, items, questions).clip(1)
+        # An item must not be its own prior, so an average one is left out. A class gets one
+        # imagined item, or less if it is only a stray answer.
+        own = 1 / asked[question]
+        counts = items * (1 - own) + np.clip(3 * items, own * (items > 0), 1)
         shown = np.bincount(question, items > 0, questions)
-        totals = np.bincount(question, counts, questions) + np.where(shown > 1, 0.1, 1)
+        # A question that was seldom asked may have as many choices as the others have shown.
+        usual = np.quantile(shown[shown > 0], 0.9, method="lower") if shown.any() else 0
+        hidden = (usual - shown) / asked
+        hidden = np.maximum(hidden, np.where(shown > 1, 0.1, 1))
+        totals = np.bincount(question, counts, questions) + hidden
         share = counts / totals[question]
 
         given = np.bincount(answers.label, minlength=classes)
@@ -40,7 +48,9 @@ class Frequencies:
         column = np.full(classes, -1, np.int8)
         column[common[common != NO_CLASS]] = np.nonzero(common != NO_CLASS)[1]
         unseen = 1 / (totals + 1)
-        return Frequencies(share.astype(np.float32), column, common, unseen.astype(np.float32))
+        return Frequencies(
+            share.astype(np.float32), question, column, common, unseen.astype(np.float32)
+        )
 
     @property
     def columns(self) -> int:

@@ -27,8 +27,7 @@ def find_copies(pairs: Pairs) -> np.ndarray:
     needed = np.log(len(pairs.left) + 1) + tuning.GROUP_EVIDENCE
     close = np.flatnonzero(agreement.kappa >= min(tuning.COPY_AGREEMENTS))
     striking = np.zeros(len(pairs.left), bool)
-    parts = (agreement.count, agreement.agreed, agreement.expected)
-    striking[close] = _surprise(Agreement(*(x[close] for x in parts)), 0) >= needed
+    striking[close] = _surprise(agreement[close], 0) >= needed
     known = np.zeros(len(pairs.left), bool)
     for level in tuning.COPY_AGREEMENTS:
         linked = known | (striking & (agreement.kappa >= level))
@@ -114,21 +113,24 @@ class _Clusters:
     items: np.ndarray
     within: Agreement
     across: Agreement  # between its members and the others
-    others: Agreement  # between two others who are in different clusters
+    others: Agreement  # on its items, between two others who are in different clusters
 
     @staticmethod
     def of(pairs: Pairs, linked: np.ndarray) -> "_Clusters":
         number = pairs.components(linked)
         inside = number[pairs.left] == number[pairs.right]
         across = pairs.on_both_sides(pairs.agreement, number, ~inside)
-        between = pairs.agreement.sum_by(np.zeros(len(inside), int), 1, ~inside)
+        items, around = pairs.around(number)
+        # Where a cluster seldom meets two others at once, their agreement elsewhere must do.
+        anywhere = pairs.agreement.sum_by(np.zeros(len(inside), int), 1, ~inside) - across
+        share = np.minimum(30 / anywhere.count.clip(1), 1)
         return _Clusters(
             number=number,
             size=np.bincount(number, minlength=len(number)),
-            items=pairs.items_shared(number),
+            items=items,
             within=pairs.agreement.sum_by(number[pairs.left], len(number), inside),
             across=across,
-            others=between - across,
+            others=around - across + anywhere.map(lambda values: share * values),
         )
 
     @property

@@ -51,10 +51,10 @@ class Habits:
         return np.where(column == width - 1, chance, habit)
 
     def variety(self, answers: Answers) -> np.ndarray:
-        """For each worker: how often two answers to a question differ, over how often they would."""
+        """For each worker: 0 for one label always, and 1 from a quarter of the usual variety."""
         total = arrays.row_sum(self.counts)
         common = self.counts[:, :-1]
         differ = (total**2 - arrays.row_sum(common**2) - self.counts[:, -1]) / total.clip(1)
         usual = np.bincount(self.pair, 1 - self.chance, len(total)) * (total - 1) / total.clip(1)
         differ, usual = (np.bincount(self.worker, x, answers.workers) for x in (differ, usual))
-        return np.minimum((differ + 0.25) / (usual + 0.25), 1)
+        return np.minimum((4 * differ + 0.25) / (usual + 0.25), 1)

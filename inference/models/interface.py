@@ -71,6 +71,12 @@ class Answers:
         """The sum over each worker's answers, by default their number."""
         return np.bincount(self.worker, values, self.workers)
 
+    def spans_tasks(self) -> np.ndarray:
+        """For each worker, whether that worker answered more than one task."""
+        task, some_task = self.task.take(self.item), np.zeros(self.workers, self.task.dtype)
+        some_task[self.worker] = task
+        return self.by_worker(task != some_task.take(self.worker)) > 0
+
     def by_item(self, values: np.ndarray) -> np.ndarray:
         return np.bincount(self.item, values, self.items)
 
@@ -151,7 +157,7 @@ class Scores:
 class Profiles:
     """What a fit found out about some workers."""
 
-    known: np.ndarray  # whether any fit has seen the worker
+    known: np.ndarray  # whether the parameters hold a skill for the worker
     raykar_yu: np.ndarray  # NaN without a confusion table
     group: np.ndarray  # the slot of one worker whose mistakes go with this one's, or -1
     dissents: np.ndarray  # the group answers alike, but unlike the crowd, and is no set of copies

@@ -8,6 +8,7 @@ from scipy.sparse.csgraph import connected_components
 
 from crowdsift.inference import tuning
 from crowdsift.inference.columnar import arrays
+from crowdsift.inference.columnar.sums import Sums
 from crowdsift.inference.models.habits import Habits
 from crowdsift.inference.models.interface import Answers
 
@@ -18,26 +19,17 @@ _COMPARISONS = 1_000_000
 
 
 @dataclass(frozen=True)
-class Agreement:
+class Agreement(Sums):
     """Comparisons of two answers: how many there were, agreed, and were expected to agree."""
 
     count: np.ndarray
     agreed: np.ndarray
     expected: np.ndarray
 
-    def sum_by(self, groups: np.ndarray, size: int, where: np.ndarray) -> "Agreement":
-        parts = (self.count, self.agreed, self.expected)
-        return Agreement(*(np.bincount(groups[where], x[where], size) for x in parts))
-
-    def __add__(self, other: "Agreement") -> "Agreement":
-        return Agreement(
-            self.count + other.count, self.agreed + other.agreed, self.expected + other.expected
-        )
-
-    def __sub__(self, other: "Agreement") -> "Agreement":
-        return Agreement(
-            self.count - other.count, self.agreed - other.agreed, self.expected - other.expected
-        )
+    def sum_by(
+        self, groups: np.ndarray, size: int, where: np.ndarray | slice = slice(None)
+    ) -> "Agreement":
+        return self.map(lambda values: np.bincount(groups[where], values[where], size) * 1.0)
 
     @property
     def kappa(self) -> np.ndarray:
@@ -98,10 +90,15 @@ class Pairs:
         )
         return left + right
 
-    def items_shared(self, groups: np.ndarray) -> np.ndarray:
-        """For each group, on how many items it was compared with somebody outside it."""
-        sides = [groups.take(self.answers.worker.take(x)) for x in (self.first, self.second)]
-        across = sides[0] != sides[1]
-        group = np.concatenate([side[across] for side in sides])
-        item = np.tile(self.answers.item.take(self.first[across]), 2)
-        return np.bincount(group[arrays.group_numbers(group, item)[1]], minlength=len(groups))
+    def around(self, groups: np.ndarray) -> tuple[np.ndarray, Agreement]:
+        """For each group: its items shared with others, and the agreement across groups there."""
+        answers = self.answers
+        sides = [groups.take(answers.worker.take(rows)) for rows in (self.first, self.second)]
+        across, item = sides[0] != sides[1], answers.item.take(self.first)
+        agreed = answers.label.take(self.first) == answers.label.take(self.second)
+        each = Agreement(np.ones(len(item)), agreed, (self.first_habit + self.second_habit) / 2)
+        by_item = each.sum_by(item, answers.items, across)
+        group, item = np.concatenate([side[across] for side in sides]), np.tile(item[across], 2)
+        met = arrays.group_numbers(group, item)[1]
+        there = by_item[item[met]].sum_by(group[met], len(groups))
+        return np.bincount(group[met], minlength=len(groups)), there

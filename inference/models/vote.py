@@ -13,6 +13,7 @@ from crowdsift.inference import tuning
 from crowdsift.inference.columnar import arrays
 from crowdsift.inference.models.frequencies import Frequencies
 from crowdsift.inference.models.interface import Answers, Candidates, History
+from crowdsift.inference.state.packing import stored
 
 TINY = np.float32(1e-30)
 
@@ -53,6 +54,10 @@ class Vote:
         return np.log(self.prior + TINY)
 
     @cached_property
+    def _cell_classes(self) -> np.ndarray:
+        return self.candidates.classes.ravel() + np.intp(1)
+
+    @cached_property
     def _gold_answers(self) -> tuple[np.ndarray, np.ndarray]:
         """The answers to gold items, and whether each is right."""
         answers = self.answers
@@ -77,6 +82,23 @@ class Vote:
         support[rows] = right
         return Tally(odds / total.astype(np.float32)[:, None], weight, support)
 
+    def prevalence(self, tally: Tally) -> np.ndarray:
+        """For each class, its share of the checked items, leaning on its share of the answers."""
+        answers, frequencies = self.answers, self.frequencies
+        posterior = self.with_gold(tally.posterior) * answers.checked_items[:, None]
+        size = len(frequencies.share) + 1
+        found = np.bincount(self._cell_classes, posterior.ravel(), size)[1:size]
+        items = np.bincount(answers.question, answers.checked_items, len(frequencies.common))
+        # As in the shares, an average item is left out.
+        items, imagined = items[frequencies.question].clip(1), tuning.PREVALENCE_PRIOR
+        found = found * (1 - 1 / items)
+        return ((found + imagined * frequencies.share) / (items - 1 + imagined)).astype(np.float32)
+
+    def chance_of_support(self, prevalence: np.ndarray) -> np.ndarray:
+        """For each answer, the support that its label gets on average."""
+        chance = arrays.look_up_or(prevalence, self.answers.label, 0)
+        return chance if chance.all() else np.where(chance > 0, chance, self.chance)
+
     def with_gold(self, posterior: np.ndarray) -> np.ndarray:
         """[item, cell], with each gold item's probability moved to its known class."""
         if len(items := self.answers.gold_items):
@@ -96,18 +118,19 @@ def skill_fit(lift: np.ndarray, worker: np.ndarray, workers: int) -> np.ndarray:
     return arrays.sum_by(worker, np.log(terms, out=terms), workers)
 
 
+@stored
 @dataclass(frozen=True)
-class Skills:
-    skill: np.ndarray  # for each worker
-    prior: np.ndarray  # [whether a worker has skipped part of a task, skill level]
+class CrowdSkills:
+    spread: np.ndarray  # [whether a worker has skipped part of a task, skill level]
+    prevalence: np.ndarray  # for each class
 
 
-def fit_skills(vote: Vote, history: History, variety: np.ndarray) -> Skills:
-    """Expectation maximisation, from a plain vote.
+def fit_skills(vote: Vote, history: History, variety: np.ndarray) -> tuple[np.ndarray, CrowdSkills]:
+    """Each worker's skill and the crowd's, by expectation maximisation from a plain vote.
 
     Workers who always give the same label agree with each other whatever is true, and round after
-    round they would talk up their own side. So a worker's skill moves on from its first estimate
-    only as far as that worker's answers have `variety`, which is between 0 and 1.
+    round they would talk up their own side. So as far as a worker's answers lack `variety`, that
+    worker has a plain vote, or none if the first round shows no skill.
     """
     answers = vote.answers
     skips = (answers.by_worker(answers.beside_skip) > 0).astype(np.intp)
@@ -116,37 +139,53 @@ def fit_skills(vote: Vote, history: History, variety: np.ndarray) -> Skills:
     skill = np.full(answers.workers, 0.5, np.float32)
     for round_number in range(tuning.MAX_ROUNDS):
         tally = vote.e_step(skill.take(answers.worker))
-        likelihood = _likelihood(vote, tally, answers.worker, answers.workers, history.skill_fit)
+        prevalence = vote.prevalence(tally)
+        lift = _lift(vote, tally, vote.chance_of_support(prevalence))
+        likelihood = _likelihood(lift, answers.worker, answers.workers, history.skill_fit)
         prior = _m_step(likelihood, skips, prior)
         before, skill = skill, _expected_skill(likelihood, skips, record, prior)
         if round_number == 0:
-            first = skill
-        skill = (first + variety * (skill - first)).astype(np.float32)
+            some_skill = likelihood[:, 1:].mean(axis=1)
+            informative = some_skill / (some_skill + likelihood[:, 0])
+        plain = informative * usual_skill(skill, record)
+        skill = (plain + variety * (skill - plain)).astype(np.float32)
         if np.abs(skill - before) @ record <= tuning.TOLERANCE * record.sum():
             break
-    return Skills(skill, prior)
+    return skill, CrowdSkills(prior, prevalence)
 
 
-def skill_of_strangers(vote: Vote, skill: np.ndarray, prior: np.ndarray) -> np.ndarray:
+def usual_skill(skill: np.ndarray, record: np.ndarray) -> float:
+    """That of the workers who carry the vote."""
+    return float(arrays.ratio(skill**2 @ record, skill @ record, 0.5))
+
+
+def skill_of_strangers(vote: Vote, skill: np.ndarray, crowd: CrowdSkills) -> np.ndarray:
     """Fill in each answer's skill where it is NaN, from that worker's answers to that task."""
     answers, new = vote.answers, np.isnan(skill)
     if not new.any():
         return skill
-    skill = np.where(new, (prior @ tuning.SKILL_LEVELS).take(answers.beside_skip), skill)
+    skill = np.where(new, (crowd.spread @ tuning.SKILL_LEVELS).take(answers.beside_skip), skill)
     if arrays.run_heads(answers.task).all():
         return skill
     word, firsts = arrays.group_numbers(answers.task.take(answers.item), answers.worker)
-    skips, record = answers.beside_skip[firsts].astype(np.intp), np.bincount(word, answers.checked)
+    priors = crowd.spread.take(answers.beside_skip[firsts], axis=0)
     for _ in range(2):
-        likelihood = _likelihood(vote, vote.e_step(skill), word, len(firsts), 0)
-        skill = np.where(new, _expected_skill(likelihood, skips, record, prior).take(word), skill)
+        lift = _lift(vote, vote.e_step(skill), vote.chance_of_support(crowd.prevalence))
+        posterior = (priors * _likelihood(lift, word, len(firsts), 0)).take(word, axis=0)
+        # An answer must not vouch for itself.
+        posterior /= 1 + np.multiply.outer(lift - 1, tuning.SKILL_LEVELS)
+        skill = np.where(new, posterior @ tuning.SKILL_LEVELS / arrays.row_sum(posterior), skill)
     return skill
 
 
+def _lift(vote: Vote, tally: Tally, chance: np.ndarray) -> np.ndarray:
+    return np.where(vote.answers.checked & (vote.heard > 0), tally.support / chance, 1)
+
+
 def _likelihood(
-    vote: Vote, tally: Tally, worker: np.ndarray, workers: int, earlier: np.ndarray | float
+    lift: np.ndarray, worker: np.ndarray, workers: int, earlier: np.ndarray | float
 ) -> np.ndarray:
-    lift = np.where(vote.answers.checked & (vote.heard > 0), tally.support / vote.chance, 1)
+    """[worker, skill level], scaled to a sum of 1."""
     return arrays.softmax_in_place((skill_fit(lift, worker, workers) + earlier).astype(np.float32))
 
 

@@ -9,7 +9,7 @@ from crowdsift.inference.workers.stats import WorkerStats
 # A long record counts as this many answers, so that the new batch can still overturn it.
 _MOST_ANSWERS = 100
 # About the variances of a worker's slowness and of the others' mean.
-_OWN_VARIANCE, _PEER_VARIANCE = 0.01, 0.002
+_OWN_VARIANCE, _PEER_VARIANCE = 0.7, 0.1
 
 
 def earlier_stats(table: pl.DataFrame, names: pl.Series, classes: int, project: str) -> WorkerStats:

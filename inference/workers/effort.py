@@ -43,7 +43,7 @@ class Effort:
         # effort leaves less to see.
         visible = np.ones(len(z))
         if self.peer_covariance > 0:
-            peers = timing.peer_covariance(self.peer_covariance, weight=5)
+            peers = timing.peer_covariance(self.peer_covariance, weight=20)
             visible = (1.25 * peers / self.peer_covariance).clip(0, 1)
         expected = self.mean * visible
         usable = np.isfinite(noise) & (expected >= _LEAST_SCORE) & (visible > 0.3)

@@ -7,7 +7,7 @@ from crowdsift.inference.columnar import arrays
 from crowdsift.inference.workers.stats import PEER_LEVEL, AnswerStats
 
 # An informative worker's skill, where the others reach _FULL_SKILL, and the prior of each.
-_SKILLS, _PRIOR = np.array([0.1, 0.25, 0.55, 0.85]), np.array([0.02, 0.3, 0.35, 0.3])
+_SKILLS, _PRIOR = np.array([0.1, 0.25, 0.55, 0.85]), np.array([0.005, 0.15, 0.45, 0.385])
 _OPPOSITE_PRIOR = 1 - _PRIOR.sum()
 _FULL_SKILL = 0.6
 _BETWEEN_LEVELS = (tuning.SKILL_LEVELS[1:] + tuning.SKILL_LEVELS[:-1]) / 2

@@ -112,7 +112,7 @@ def reasons(finding: np.ndarray, shortfall: Shortfall) -> pl.Series:
     for row in firsts.tolist():
         figure = f"{percent[row]}% appear to be right"
         if misses[row]:
-            figure = f"{missed[row]:,} of {rare[row]:,} positives, or tasks of a rarer class, were missed"
+            figure = f"{missed[row]:,} of {rare[row]:,} positives or rarer classes were missed"
         words = _WORDS[Finding(finding[row])][1]
         sentences.append(words.format(accuracy=f"{percent[row]}%", shortfall=figure))
     return pick(pl.Series(sentences, dtype=pl.String), places)

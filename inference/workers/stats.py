@@ -96,13 +96,13 @@ class WorkerStats(Sums):
 
     @staticmethod
     def of(
-        batch: Batch, assessment: Assessment, usual_pace: np.ndarray, vocabulary: Vocabulary
+        batch: Batch, assessment: Assessment, paces: np.ndarray, vocabulary: Vocabulary
     ) -> "WorkerStats":
         """For the batch's workers, from its tasks alone."""
         return WorkerStats(
             Counts.of(batch, vocabulary),
             AnswerStats.of(batch.answers, assessment),
-            TimingStats.of(batch, usual_pace),
+            TimingStats.of(batch, paces, assessment.weight),
         )
 
 

@@ -15,8 +15,10 @@ from crowdsift.inference.tasks.vocabulary import NO_CLASS
 
 FEWEST_TIMES = 5
 # A time is put on a logistic curve around the worker's usual one. The curve is flat for long
-# times, so that neither an idle tab nor one huge image decides. It is 0 at a typical time.
-_STEEPNESS, _BEND, _TYPICAL = 1.5, 0.1, 0.12
+# times, so that neither an idle tab nor one huge image decides.
+_STEEPNESS, _BEND = 1.5, 0.1
+_LEAST_TRUST = 0.25  # the times of a worker without skill may still be diligent
+_LEAST_SPREAD = 0.002  # on that curve; less than this is a constant time
 
 
 @stored
@@ -36,38 +38,41 @@ class Moments(Sums):
         """Pearson's r, or NaN if there are too few values or they do not vary."""
         n = self.n
         spread_x, spread_y = n * self.xx - self.x**2, n * self.yy - self.y**2
-        varies = (spread_x > 1e-6 * n * (self.xx + 1e-3 * n)) & (
-            spread_y > 1e-6 * n * self.yy + 1e-9
-        )
+        varies = (spread_x > 1e-6 * n * self.xx + 1e-9) & (spread_y > 1e-6 * n * self.yy + 1e-9)
         scale = np.sqrt(np.where(varies & (n > FEWEST_TIMES - 0.1), spread_x * spread_y, 0))
         return arrays.ratio(n * self.xy - self.x * self.y, scale).clip(-1, 1)
 
 
-@stored
-@dataclass(frozen=True)
-class Pace(Sums):
-    timed: np.ndarray
-    log_seconds: np.ndarray
+def fit_paces(batch: Batch) -> np.ndarray:
+    """[worker, 3]: the mean log time, then the mean and 1 / the spread of times on the curve.
 
-    @staticmethod
-    def of(batch: Batch) -> "Pace":
-        size = len(batch.worker_slots)
-        if not batch.seconds.any():
-            return Pace(*np.zeros((2, size)))
-        weight = batch.page_share * ((batch.seconds > 0) & (batch.label != NO_CLASS))
-        logs = np.log((batch.seconds * batch.page_share).clip(1e-9))
-        return Pace(*(np.bincount(batch.worker, x, size) for x in (weight, weight * logs)))
+    It is NaN for a worker with no time.
+    """
+    size = len(batch.worker_slots)
+    if not batch.seconds.any():
+        return np.full((size, 3), np.nan, np.float32)
+    weight = batch.page_share * ((batch.seconds > 0) & (batch.label != NO_CLASS))
+    logs = np.log((batch.seconds * batch.page_share).clip(1e-9))
+    count = np.bincount(batch.worker, weight, size)
 
-    @property
-    def usual(self) -> np.ndarray:
-        """The mean log time, or NaN."""
-        return arrays.ratio(self.log_seconds, self.timed * (self.timed > 1e-6)).astype(np.float32)
+    def mean(values: np.ndarray) -> np.ndarray:
+        return arrays.ratio(np.bincount(batch.worker, weight * values, size), count)
+
+    usual = mean(logs).astype(np.float32)
+    curved = _curve(logs - np.nan_to_num(usual).take(batch.worker)).astype(float)
+    centre = mean(curved)
+    spread = np.sqrt((mean(curved**2) - centre**2).clip(0))
+    scale = arrays.ratio(spread > _LEAST_SPREAD, spread, 0)
+    return np.column_stack([usual, centre, scale]).astype(np.float32)
+
+
+def _curve(excess: np.ndarray) -> np.ndarray:
+    return -_BEND / (_BEND + np.exp((_STEEPNESS * excess).clip(max=30)))
 
 
 @stored
 @dataclass(frozen=True)
 class TimingStats(Sums):
-    pace: Pace
     seconds: Moments  # the paper's score
     slowness: Moments  # the robust one
     # Over the items that two or more others timed: their number, the others' mean slowness, and
@@ -79,21 +84,26 @@ class TimingStats(Sums):
     @staticmethod
     def zeros(size: int) -> "TimingStats":
         moments = (Moments(*np.zeros((6, size))) for _ in range(2))
-        return TimingStats(Pace(*np.zeros((2, size))), *moments, *np.zeros((3, size)))
+        return TimingStats(*moments, *np.zeros((3, size)))
 
     @staticmethod
-    def of(batch: Batch, usual: np.ndarray) -> "TimingStats":
-        """`usual` is each worker's mean log time. A worker without one is not compared yet."""
+    def of(batch: Batch, paces: np.ndarray, skill: np.ndarray) -> "TimingStats":
+        """`paces` are from `fit_paces`. A worker without one has no robust score yet.
+
+        `skill` is each answer's. A task's difficulty is mostly read from skilled workers' times.
+        """
         size = len(batch.worker_slots)
         if not batch.seconds.any():
             return TimingStats.zeros(size)
         page = page_numbers(
             batch.task, batch.worker, batch.seconds, batch.page, batch.has_long_words
         )
+        trust = np.zeros(len(batch.item), np.float32)
+        trust[batch.answered] = _LEAST_TRUST + skill
         # A page may span chunks.
         chunk = max(2**16, 16 * size) if page is None else len(batch.item)
         parts = arrays.chunks_of_runs(batch.item, chunk)
-        return reduce(add, arrays.each(lambda part: _stats(batch, part, usual, page), parts))
+        return reduce(add, arrays.each(lambda part: _stats(batch, part, paces, trust, page), parts))
 
     def peer_covariance(self, usual: float, weight: float) -> np.ndarray:
         """How far the others' times go together on this worker's tasks, leaning on the usual."""
@@ -102,14 +112,16 @@ class TimingStats(Sums):
         return (products + weight * usual) / (items + weight)
 
 
-def _stats(batch: Batch, part: slice, usual: np.ndarray, page: np.ndarray | None) -> TimingStats:
+def _stats(
+    batch: Batch, part: slice, paces: np.ndarray, trust: np.ndarray, page: np.ndarray | None
+) -> TimingStats:
     item = (batch.item[part] - batch.item[part.start]).astype(np.intp)
     worker, share = batch.worker[part].astype(np.intp), batch.page_share[part].astype(float)
     timed = (batch.seconds[part] > 0) & (batch.label[part] != NO_CLASS)
     seconds = batch.seconds[part] * share
 
     def total(values: np.ndarray) -> np.ndarray:
-        return np.bincount(worker, values, len(usual))
+        return np.bincount(worker, values, len(paces))
 
     def others(values: np.ndarray) -> np.ndarray:
         return np.bincount(item, values).take(item) - values
@@ -123,19 +135,15 @@ def _stats(batch: Batch, part: slice, usual: np.ndarray, page: np.ndarray | None
 
     peers = others(timed)
     raw = moments(timed & (peers > 0), seconds, others(seconds * timed) / peers.clip(1))
-    logs = np.log(seconds.clip(1e-9).astype(np.float32))
-    pace = Pace(total(share * timed), total(share * timed * logs))
-
-    excess = logs - usual.take(worker)
-    if not (paced := ~np.isnan(excess)).all():
-        timed, excess = timed & paced, np.where(paced, excess, 0)
-        peers = others(timed)
-    curve = _TYPICAL - _BEND / (_BEND + np.exp((_STEEPNESS * excess).clip(max=30)))
-    slowness = (curve * timed).astype(float)
-    theirs = others(slowness)
+    usual, centre, scale = paces.take(worker, axis=0).T
+    slowness = (_curve(np.log(seconds.clip(1e-9), dtype=np.float32) - usual) - centre) * scale
+    timed = timed & ~np.isnan(slowness)
+    slowness, weight = np.where(timed, slowness.clip(-3, 3), 0), trust[part] * timed.astype(float)
+    peers, theirs = others(weight), others(weight * slowness)
     # A task that few have timed is taken to be of nearly average difficulty.
-    robust = moments(timed & (peers > 0), slowness, theirs / (peers + 1))
-    paired = share * (timed & (peers > 1))
-    products = (theirs**2 - others(slowness**2)) / (peers * (peers - 1)).clip(1)
-    sums = (paired, paired * theirs / peers.clip(1), paired * products)
-    return TimingStats(pace, raw, robust, *map(total, sums))
+    robust = moments(timed & (peers > 1e-6), slowness, theirs / (peers + 1))
+    pairs = peers**2 - others(weight**2)
+    paired = share * (timed & (pairs > 1e-6))
+    products = (theirs**2 - others((weight * slowness) ** 2)) / pairs.clip(1e-6)
+    sums = (paired, paired * theirs / peers.clip(1e-6), paired * products)
+    return TimingStats(raw, robust, *map(total, sums))
