@@ -173,3 +173,51 @@ def good_workers_called_spammers(answers: pl.DataFrame, truth: pl.DataFrame) -> 
     good = right.filter(pl.col("right") >= pl.median("right"))
     verdicts = good.join(aggregate(answers).workers, on="worker")["verdict"]
     return int((verdicts == "spammer").sum()), len(verdicts)
+
+
+def as_two_questions(answers: pl.DataFrame, swapped: bool) -> pl.DataFrame:
+    """A two-class table whose every other task is of a second question, perhaps with its labels'
+    names swapped."""
+    second = pl.col("task").rank("dense") % 2 == 0
+    first_label, second_label = answers["label"].unique().sort()
+    other = pl.col("label").replace({first_label: second_label, second_label: first_label})
+    return answers.with_columns(
+        question=pl.when(second).then(pl.lit("second")).otherwise(pl.lit("first")),
+        label=pl.when(second & swapped).then(other).otherwise("label"),
+    )
+
+
+def with_typos(answers: pl.DataFrame, count: int) -> pl.DataFrame:
+    """One more task, on which each of `count` workers gives a label of their own."""
+    workers = answers["worker"].unique().sort().head(count)
+    typos = pl.DataFrame({"task": "typos", "worker": workers, "label": "typo by " + workers})
+    return pl.concat([answers, typos], how="diagonal")
+
+
+def settling_the_least_certain(
+    answers: pl.DataFrame, truth: pl.DataFrame, share: float = 0.2
+) -> list[tuple[Score, float]]:
+    """The other tasks' score and μ, before and after the least certain tasks are given as gold."""
+    before = aggregate(answers)
+    doubtful = before.decisions.sort("confidence", "task").head(int(share * len(truth)))
+    gold = truth.join(doubtful, on="task", how="semi")
+    rest = truth.join(gold, on="task", how="anti")
+    runs = (before, aggregate(answers, gold=gold))
+    return [(score(run.decisions, rest), run.estimates["mu"][0]) for run in runs]
+
+
+def many_turn(seed: int) -> dict[str, float]:
+    """Three in ten workers turn random half way through 30 windows. Their verdicts' shares."""
+    shares = {"weak": 0.15, "random": 0.1, "constant": 0.025, "frequency": 0.025}
+    shares |= {"skipping": 0.025, "turned": 0.3}
+    crowd = lasting_crowd(
+        6000, 300, 7, 4, shares=shares, gold_share=0.05, skip_rate=0.05, seed=seed
+    )
+    minutes = np.linspace(0, 60, len(crowd.answers), endpoint=False)
+    rows = aggregate(at_minutes(crowd.answers, minutes), window="2m").workers
+    turned = rows.unique("worker", keep="last").join(
+        crowd.workers.filter(kind="turned"), on="worker"
+    )
+    return {
+        name: (turned["verdict"] == name).mean() for name in ("spammer", "low_skill", "reliable")
+    }

@@ -6,14 +6,14 @@ its whole sample afresh. Only for a task that has left the sample is the subtrac
 and then never for the counts.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from crowdsift.inference import tuning
 from crowdsift.inference.columnar import arrays
 from crowdsift.inference.models.classes import ClassModel, ClassParameters
-from crowdsift.inference.models.interface import History, Model, Profiles, Scores
+from crowdsift.inference.models.interface import Answers, History, Model, Profiles, Scores
 from crowdsift.inference.settings import Settings
 from crowdsift.inference.state.packing import stored
 from crowdsift.inference.tasks.batch import Batch
@@ -86,13 +86,15 @@ class Learner:
         if self.parameters is not None and len(sample.item) < self.rows:
             outside = records.stats[slots] - self._stats(sample, self.score(sample))
         known = self._with_earlier_run(outside, slots, settings).answers
-        history = History(known.checked.clip(0), known.skill_fit, lapsed_since)
-        self.parameters = _MODEL.fit(sample.answers, history, self.parameters)
+        history = History(known.checked.clip(0), known.skill_fit)
+        self.records.unheard_since[slots] = lapsed_since
+        self.parameters = _MODEL.fit(self._heard(sample), history, self.parameters)
         self.paces = arrays.look_up_or(self.paces, np.arange(len(records.names)), np.nan)
         self.paces[slots] = fit_paces(sample)
 
         scores = self.score(sample)
         records.stats[slots] = outside = outside + self._stats(sample, scores)
+        records.rescore_recent(sample, scores.assessment)
         stats = self._with_earlier_run(outside, slots, settings)
         informative = (lapsed_since == END) / (1 + information.odds_of_guessing(stats.answers))
         self.effort = Effort.of(
@@ -103,7 +105,7 @@ class Learner:
 
     def score(self, batch: Batch) -> Scores:
         assert self.parameters is not None
-        return _MODEL.score(batch.answers, self.parameters)
+        return _MODEL.score(self._heard(batch), self.parameters)
 
     def profiles(self, slots: np.ndarray) -> Profiles:
         assert self.parameters is not None
@@ -115,6 +117,12 @@ class Learner:
         stats = self._with_earlier_run(self.records.stats[slots], slots, settings)
         profiles = self.profiles(slots)
         return stats, judge(stats, self.records.recent[slots], profiles, self.effort), profiles
+
+    def _heard(self, batch: Batch) -> Answers:
+        since = self.records.unheard_since[batch.worker_slots]
+        if (since == END).all():
+            return batch.answers
+        return replace(batch.answers, heard=(~batch.given_since(since)).astype(np.float32))
 
     def _stats(self, batch: Batch, scores: Scores) -> WorkerStats:
         pace = arrays.look_up_or(self.paces, batch.worker_slots, np.nan)

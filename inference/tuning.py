@@ -23,8 +23,9 @@ SHORTEST_RECORD = 3
 TABLE_CLASSES = 16
 # A label below this share of a question's answers may be a typo, and gets no column.
 TABLE_CLASS_SHARE = 0.002
-# Answers' worth of belief that each row of a table follows from the worker's skill (tuned).
-TABLE_PRIOR = 4.0
+# Answers' worth of belief that each row of a table follows from the worker's skill. The weakest
+# suits people (tuned), and the answers pick another where workers have no habits of their own.
+TABLE_PRIORS = (4.0, 1000.0)
 # Workers who err together do so on some tasks: clear, middling and contested ones are told apart.
 SUBTYPES = 3
 # Subtypes multiply a table, so most answers must be from workers with so many a cell (tuned).
@@ -67,7 +68,7 @@ FEWEST_CHECKED = 10
 # The prior odds that a worker's answers carry no information, and that they have stopped doing so.
 UNINFORMATIVE_ODDS, LAPSE_ODDS = 1 / 6, 0.003
 # Of such workers, the share who try. Without times, spam probability stays below the rest.
-TRYING_SHARE = 1 / 3
+TRYING_SHARE, TRYING_SHARE_AFTER_LAPSE = 1 / 3, 1 / 4
 # The share of diligent workers whose times show nothing, which caps what times can prove.
 STEADY_SHARE = 0.1
 # The probability that convicts, which is more than a worker can reach without times.

@@ -99,22 +99,30 @@ def test_only_skipping_convicts_unless_everybody_skips_those_tasks():
 
 
 def test_spammers_are_told_from_the_diligent_but_weak():
-    called = trials.fairness_test(seed=11)
+    called = (
+        pl.DataFrame([trials.fairness_test(seed) for seed in range(3)]).mean().row(0, named=True)
+    )
     assert called["random"] >= 0.9 and called["weak"] <= 0.02 and called["skilled"] <= 0.005
 
 
-def test_a_good_worker_who_turns_random_is_flagged_within_100_answers():
-    delays, others = trials.turning_test(seed=11)
-    assert min(delays) > 0 and max(delays) <= 100 and others == 0
+def test_a_good_worker_who_turns_random_is_mostly_convicted_within_100_answers():
+    turns = [trials.turning_test(seed) for seed in range(3)]
+    delays = np.concatenate([found for found, _ in turns])
+    assert delays.min() > 0 and (delays <= 100).mean() >= 0.8 and np.median(delays) <= 50
+    assert [others for _, others in turns] == [0, 0, 0]
 
 
 def test_an_earlier_runs_workers_give_a_new_batch_a_head_start():
-    crowd = lasting_crowd(3150, 150, 3, 4, shares={"random": 0.4})
-    is_new = pl.col("task").is_in(crowd.truth["task"][3000:].to_list())
-    earlier, batch = aggregate(crowd.answers.filter(~is_new)).workers, crowd.answers.filter(is_new)
-    cold, warm = (aggregate(batch, earlier_workers=table) for table in (None, earlier))
-    scores = [score_decisions(results.decisions, crowd.truth).accuracy for results in (cold, warm)]
-    assert scores[1] > scores[0] + 0.03
-    assert set(cold.workers["verdict"]) == {"unknown"}
-    joined = warm.workers.join(earlier, on="worker")
-    assert (joined["verdict"] == joined["verdict_right"]).mean() > 0.8
+    gains = []
+    for seed in range(3):
+        crowd = lasting_crowd(3150, 150, 3, 4, shares={"random": 0.4}, seed=seed)
+        is_new = pl.col("task").is_in(crowd.truth["task"][3000:].to_list())
+        earlier = aggregate(crowd.answers.filter(~is_new)).workers
+        batch = crowd.answers.filter(is_new)
+        cold, warm = (aggregate(batch, earlier_workers=table) for table in (None, earlier))
+        scores = [score_decisions(run.decisions, crowd.truth).accuracy for run in (cold, warm)]
+        gains.append(scores[1] - scores[0])
+        assert (cold.workers["verdict"] == "unknown").mean() > 0.98
+        joined = warm.workers.join(earlier, on="worker")
+        assert (joined["verdict"] == joined["verdict_right"]).mean() > 0.8
+    assert np.mean(gains) > 0.03

@@ -26,10 +26,9 @@ class Calibration:
     def of(vote: Vote, skill: np.ndarray) -> "Calibration":
         """From the answers alone. `skill` is each answer's."""
         unevenness, error = uneven_difficulty(vote)
-        # A set mix of good and poor workers on every item makes it somewhat negative by itself.
-        unevenness = max(unevenness, -unevenness - 2 * tuning.HUMAN_UNEVENNESS, 0)
-        shown = np.clip(unevenness / error / 2 - 1, 0, 1)
-        shown *= min(unevenness / tuning.HUMAN_UNEVENNESS, 1)
+        # A set mix of good and poor workers on every item makes it a little negative by itself.
+        size = min(max(unevenness, -unevenness - 0.2, 0) / tuning.HUMAN_UNEVENNESS, 1)
+        shown = size * np.clip(abs(unevenness) / error / 2 - 1, 0, 1)
         unknown = min(error / (2 * tuning.HUMAN_UNEVENNESS), 1) ** 2
         guessed = 1 - float(skill.mean()) if len(skill) else 0.5
         dependence = float(max(shown, unknown))
@@ -41,14 +40,17 @@ class Calibration:
         # Where one class is nearly everything, there is little to be wrong about together.
         balance = np.minimum(2 * (1 - _chance_agreement(vote)), 1)[:, None]
         doubt = np.float32(self.dependence) * balance
-        voices = vote.answers.by_item(vote.voice).astype(np.float32).clip(1)[:, None]
+        shares = vote.candidates.total(skill * vote.voice) + np.float32(1e-6) * vote.prior
+        weight = arrays.row_sum(shares)[:, None]
+        shares /= weight
+        # Kish's effective number: workers who guess add no evidence, so none is taken away.
+        squares = vote.answers.by_item(skill**2 * vote.voice).astype(np.float32)[:, None]
+        voices = (weight**2 / (squares + np.float32(1e-9))).clip(1)
         scores = np.log(posterior + TINY)
         scores[:, :-1] *= voices ** (-tuning.DISCOUNT * doubt)
         scores[vote.prior == 0] = -np.inf
         probability = arrays.softmax_in_place(scores)
 
-        shares = vote.candidates.total(skill * vote.voice) + np.float32(1e-6) * vote.prior
-        shares /= arrays.row_sum(shares)[:, None]
         probability += tuning.VOTE_SHARE * doubt * (shares - probability)
         probability += np.float32(self.misled) * balance * (vote.prior - probability)
         return _with_leader(probability, posterior[:, :-1].argmax(axis=1), posterior)
@@ -86,10 +88,10 @@ def uneven_difficulty(vote: Vote) -> tuple[float, float]:
     both_agree = (pairs**2 - 4 * triples - 2 * pairs) / (count * (count - 1))
     both_agree /= (count - 2) * (count - 3)
     chance = _chance_agreement(vote)[items]
-    beyond_chance = float(np.mean(agree - chance))
-    expected = chance + beyond_chance
+    expected = chance + np.mean(agree - chance)
     products = both_agree - 2 * agree * expected + expected**2
-    scale = beyond_chance**2 * (1 - agree.mean())
+    choices = arrays.row_sum((vote.prior[items, :-1] > 0.02).astype(np.float32)).clip(1)
+    scale = np.mean(agree - np.minimum(chance, 1 / choices)) ** 2 * (1 - agree.mean())
     error = products.std(ddof=1) / np.sqrt(len(items))
     return (products.mean() / scale, error / scale + 1e-9) if scale > 1e-9 else (0, np.inf)
 

@@ -30,11 +30,10 @@ from crowdsift.inference.models.vote import (
     usual_skill,
 )
 from crowdsift.inference.state.packing import stored
-from crowdsift.inference.tasks.events import END
 from crowdsift.inference.tasks.vocabulary import NO_CLASS
 
 # A worker's table gains next to nothing from more answers than this for each class.
-_AMPLE_ANSWERS = 40
+_AMPLE_ANSWERS = 30
 
 
 @stored
@@ -43,7 +42,6 @@ class WorkerParameters:
     skill: np.ndarray
     record: np.ndarray  # checked answers; any gold answer makes it long enough to go by
     weighed_by_table: np.ndarray
-    lapsed_since: np.ndarray
     copies: np.ndarray  # the slot of the first of the worker's near copies, or NO_GROUP
     group: np.ndarray  # the same for any group
     dissents: np.ndarray
@@ -65,9 +63,9 @@ class WorkerParameters:
         return everybody
 
 
-_STRANGER = (np.nan, 0, False, END, NO_GROUP, NO_GROUP, False, np.nan)
+_STRANGER = (np.nan, 0, False, NO_GROUP, NO_GROUP, False, np.nan)
 _NOBODY = WorkerParameters(
-    *(np.zeros(0, dtype) for dtype in ["f4", "f4", "?", "i8", "i4", "i4", "?", "f4"])
+    *(np.zeros(0, dtype) for dtype in ["f4", "f4", "?", "i4", "i4", "?", "f4"])
 )
 
 
@@ -85,12 +83,13 @@ class ClassModel:
     def fit(
         self, sample: Answers, history: History, earlier: ClassParameters | None
     ) -> ClassParameters:
-        frequencies = Frequencies.of(sample)
-        answers = _thinned(sample, frequencies.columns)
+        answers = _thinned(sample)
+        frequencies = Frequencies.of(answers)
         habits = Habits.of(answers, frequencies)
         pairs, variety = Pairs.of(answers, habits), habits.variety(answers)
         copies = groups.find_copies(pairs)
-        vote = _vote(answers, frequencies, history.lapsed_since, copies)
+        candidates = frequencies.candidates(answers)
+        vote = Vote(answers, candidates, frequencies, groups.count_copies(answers, copies))
 
         skill, crowd = fit_skills(vote, history, variety)
         record = answers.by_worker(answers.checked)
@@ -123,7 +122,6 @@ class ClassModel:
             skill=skill,
             record=np.maximum(record, took_gold * tuning.SHORTEST_RECORD),
             weighed_by_table=(trust > 0.5) & (record > tuning.FEWEST_CHECKED),
-            lapsed_since=history.lapsed_since,
             copies=slots[copies],
             group=slots[np.where(copies != NO_GROUP, copies, dissent.group)],
             dissents=dissent.is_people,
@@ -139,18 +137,14 @@ class ClassModel:
         by_vote = np.empty(answers.items, bool)
         assessment = Assessment(*np.empty((len(fields(Assessment)), len(answers)), np.float32))
 
-        def score_part(items: slice) -> None:
-            part, width = answers.of_items(items), probability.shape[1]
-            start = int(np.searchsorted(answers.item, np.int32(items.start)))
-            rows = slice(start, start + len(part))
-            cells = np.minimum(candidates.cell[rows] - items.start * width, part.items * width)
-            scores = _score(part, Candidates(candidates.classes[items], cells), workers, parameters)
+        def score_part(part: tuple[slice, slice]) -> None:
+            items, rows = part
+            scores = _score(answers.of_items(items), candidates.part(*part), workers, parameters)
             probability[items], by_vote[items] = scores.probability, scores.by_vote
             for field in fields(Assessment):
                 getattr(assessment, field.name)[rows] = getattr(scores.assessment, field.name)
 
-        size = max(2**17, answers.workers) * answers.items // max(len(answers), 1) + 1
-        arrays.each(score_part, arrays.chunks_of_runs(answers.task, size))
+        arrays.each(score_part, answers.parts())
         return Scores(candidates, probability, by_vote, assessment)
 
     def profiles(self, workers: np.ndarray, parameters: ClassParameters) -> Profiles:
@@ -158,25 +152,11 @@ class ClassModel:
         return Profiles(~np.isnan(found.skill), found.raykar_yu, found.group, found.dissents)
 
 
-def _vote(
-    answers: Answers,
-    frequencies: Frequencies,
-    lapsed_since: np.ndarray,
-    copies: np.ndarray,
-    candidates: Candidates | None = None,
-) -> Vote:
-    heard = arrays.constant(1, len(answers), np.float32)
-    if (lapsed := lapsed_since < END).any():
-        silenced = answers.window.take(answers.item) >= lapsed_since.take(answers.worker)
-        heard = (~(silenced & lapsed.take(answers.worker))).astype(np.float32)
-    candidates = candidates or frequencies.candidates(answers)
-    return Vote(answers, candidates, frequencies, heard, groups.count_copies(answers, copies))
-
-
 def _score(
     answers: Answers, candidates: Candidates, workers: WorkerParameters, parameters: ClassParameters
 ) -> Scores:
-    vote = _vote(answers, parameters.frequencies, workers.lapsed_since, workers.copies, candidates)
+    copies = groups.count_copies(answers, workers.copies)
+    vote = Vote(answers, candidates, parameters.frequencies, copies)
     skill = skill_of_strangers(vote, workers.skill.take(answers.worker), parameters.crowd)
     tally = vote.e_step(skill)
     posterior = parameters.tables.posterior(vote, tally)
@@ -212,16 +192,14 @@ def _asked_alone(answers: Answers) -> np.ndarray:
     return np.bincount(task).take(task) < tuning.SHORTEST_RECORD
 
 
-def _thinned(answers: Answers, classes: int) -> Answers:
+def _thinned(answers: Answers) -> Answers:
     """Some of a large input's tasks, if they leave nearly every answer's worker an ample record."""
     if len(answers) < 2 * tuning.SAMPLE_ANSWERS:
         return answers
     records = np.sort(answers.by_worker())
     short_record = records[np.searchsorted(np.cumsum(records), len(answers) / 20)]
-    questions = answers.items / (int(answers.task[-1]) + 1)
-    share = max(
-        tuning.SAMPLE_ANSWERS / len(answers), _AMPLE_ANSWERS * classes * questions / short_record
-    )
+    classes = int(answers.label.max()) + 1
+    share = max(tuning.SAMPLE_ANSWERS / len(answers), _AMPLE_ANSWERS * classes / short_record)
     if share > 0.5:
         return answers
     drawn = (mix(answers.task + 1) < share * 2.0**64) | (answers.gold != NO_CLASS)

@@ -16,6 +16,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy import sparse
+from scipy.special import gammaln
 
 from crowdsift.inference import tuning
 from crowdsift.inference.columnar import arrays
@@ -77,8 +78,13 @@ def fit_tables(
     luck = arrays.row_sum(shares**2)[question]
     learner = _Learner(evidence, question, skill[worker] + (1 - skill[worker]) * luck)
     posterior = learner.reveal_gold(_first_posterior(vote, tally, subtypes))
+    strength = (
+        learner.best_strength(vote.with_gold(tally.posterior))
+        if subtypes == 1
+        else tuning.TABLE_PRIORS[0]
+    )
     for _ in range(tuning.MAX_ROUNDS):
-        counts, log_likelihood, log_prior = learner.m_step(posterior)
+        counts, log_likelihood, log_prior = learner.m_step(posterior, strength)
         before = posterior
         posterior = learner.reveal_gold(evidence.e_step(log_likelihood, log_prior))
         if np.abs(posterior - before).sum() <= 2 * tuning.TOLERANCE * answers.items:
@@ -191,15 +197,29 @@ class _Learner:
             posterior[items] = normalised(posterior[items] + TINY) * known.T[:, :, None]
         return posterior
 
-    def m_step(self, posterior: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def best_strength(self, posterior: np.ndarray) -> float:
+        """The prior's, by the marginal likelihood of the counts under the vote's posterior."""
+        among_common = normalised(posterior[:, : self.evidence.columns] + TINY)
+        counts = self._counts(among_common[:, :, None])[:, :, 0]
+        some = slice(None, None, counts.size // 200_000 + 1)
+        table, counts = self._implied_tables(counts)[..., some], counts[..., some].astype(float)
+        fits = []
+        for strength in tuning.TABLE_PRIORS:
+            cells = gammaln(counts + strength * table) - gammaln(strength * table)
+            fits.append(cells.sum() - (gammaln(counts.sum(0) + strength) - gammaln(strength)).sum())
+        return tuning.TABLE_PRIORS[np.argmax(fits)]
+
+    def m_step(
+        self, posterior: np.ndarray, strength: float
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Counts [given, true, subtype, table], then `Tables`' log likelihood and log prior."""
         items, columns, subtypes = posterior.shape
-        posterior = posterior.reshape(items, columns * subtypes)
-        counts = (self._by_answer @ posterior).reshape(-1, columns, columns, subtypes)
-        counts = np.moveaxis(counts, 0, -1).copy()
+        counts, posterior = self._counts(posterior), posterior.reshape(items, columns * subtypes)
         # An answer must not vouch for itself, so an average one is taken out of its own cell.
         own = counts / np.maximum(counts.sum(axis=(1, 2), keepdims=True), 1)
-        prior = self._prior(counts.sum(axis=2), subtypes)[:, :, None]
+        prior = strength * self._implied_tables(counts.sum(axis=2))[:, :, None]
+        if subtypes > 1:
+            prior += tuning.SUBTYPE_PRIOR * np.eye(columns, dtype=np.float32)[:, :, None, None]
         totals = counts.sum(axis=0) + prior.sum(axis=0)
         likelihood = (np.maximum(counts - own, 0) + prior) / (totals - own)
 
@@ -209,7 +229,12 @@ class _Learner:
         states /= states.sum(axis=(1, 2), keepdims=True) + TINY
         return counts, np.moveaxis(np.log(likelihood), -1, 0).copy(), np.log(states + TINY)
 
-    def _prior(self, counts: np.ndarray, subtypes: int) -> np.ndarray:
+    def _counts(self, posterior: np.ndarray) -> np.ndarray:
+        items, columns, subtypes = posterior.shape
+        counts = self._by_answer @ posterior.reshape(items, columns * subtypes)
+        return np.moveaxis(counts.reshape(-1, columns, columns, subtypes), 0, -1).copy()
+
+    def _implied_tables(self, counts: np.ndarray) -> np.ndarray:
         """[given, true, table]: right as often as the skill says, and wrong as the crowd is."""
         shares = self.evidence.vote.frequencies.common_shares
         eye = np.eye(len(counts), dtype=np.float32)
@@ -217,9 +242,7 @@ class _Learner:
         errors = (crowd.reshape(-1, *eye.shape) + shares[:, :, None]) * (1 - eye)
         errors /= errors.sum(axis=1, keepdims=True) + TINY
         errors = np.moveaxis(errors, 0, -1).take(self.question, axis=2)
-        table = errors + self.accuracy.astype(np.float32) * (eye[:, :, None] - errors)
-        tie = tuning.SUBTYPE_PRIOR if subtypes > 1 else 0
-        return tuning.TABLE_PRIOR * table + (tie * eye[:, :, None] + np.float32(1e-6))
+        return errors + self.accuracy.astype(np.float32) * (eye[:, :, None] - errors) + 1e-7
 
     @cached_property
     def _teaches(self) -> np.ndarray:
@@ -231,7 +254,7 @@ class _Learner:
     @cached_property
     def _by_answer(self) -> sparse.csc_array:
         vote = self.evidence.vote
-        return self.evidence.matrix(self._teaches.take(vote.answers.item) * vote.heard).T
+        return self.evidence.matrix(self._teaches.take(vote.answers.item) * vote.answers.heard).T
 
     @cached_property
     def _by_question(self) -> sparse.csc_array:

@@ -17,7 +17,6 @@ class Frequencies:
     """A question's common classes are the columns of its confusion tables, commonest first."""
 
     share: np.ndarray  # for each class: of its question's answers; 0 if the sample lacked it
-    question: np.ndarray  # for each class
     column: np.ndarray  # for each class, or -1
     common: np.ndarray  # [question, column]: the class, or NO_CLASS
     unseen: np.ndarray  # for each question: the share of a class that the sample lacked
@@ -29,7 +28,10 @@ class Frequencies:
         question = np.zeros(classes, np.int32)
         question[answers.label] = arrays.take(answers.question, answers.item)
         # Each item counts once, since gold and hard tasks often get far more answers.
-        items = np.bincount(answers.label, 1 / answers.per_item.take(answers.item), classes)
+        weight = answers.heard + np.float32(1e-3)
+        items = np.bincount(
+            answers.label, weight / answers.by_item(weight).take(answers.item), classes
+        )
         asked = np.bincount(question, items, questions).clip(1)
         # An item must not be its own prior, so an average one is left out. A class gets one
         # imagined item, or less if it is only a stray answer.
@@ -48,9 +50,7 @@ class Frequencies:
         column = np.full(classes, -1, np.int8)
         column[common[common != NO_CLASS]] = np.nonzero(common != NO_CLASS)[1]
         unseen = 1 / (totals + 1)
-        return Frequencies(
-            share.astype(np.float32), question, column, common, unseen.astype(np.float32)
-        )
+        return Frequencies(share.astype(np.float32), column, common, unseen.astype(np.float32))
 
     @property
     def columns(self) -> int:

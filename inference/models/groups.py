@@ -28,19 +28,21 @@ def find_copies(pairs: Pairs) -> np.ndarray:
     close = np.flatnonzero(agreement.kappa >= min(tuning.COPY_AGREEMENTS))
     striking = np.zeros(len(pairs.left), bool)
     striking[close] = _surprise(agreement[close], 0) >= needed
-    known = np.zeros(len(pairs.left), bool)
+    known = tried = np.zeros(len(pairs.left), bool)
     for level in tuning.COPY_AGREEMENTS:
         linked = known | (striking & (agreement.kappa >= level))
-        if not (linked & ~known).any():
+        if not (linked & ~tried).any():
             continue
+        tried = linked
         clusters = _Clusters.of(pairs, linked)
         # Were a cluster's members independent, the others' agreement with them would give away
         # their skill. The bounds lean toward that, since merging honest workers loses evidence.
-        rest = clusters.others.kappa - clusters.others.error(clusters.items)
-        across = np.abs(clusters.across.kappa) + clusters.across.error(clusters.items)
-        implied = arrays.ratio(across**2, rest, 1).clip(0, 1)
+        rest = clusters.others.kappa - 1.5 * clusters.others.error(clusters.others.count)
+        across = np.abs(clusters.across.kappa) + clusters.across.error(clusters.items) / 2
+        implied = arrays.ratio(across**2, rest * (rest > 0.03), 1).clip(0, 1)
         alike = _surprise(clusters.within, implied) >= needed * (clusters.size - 1).clip(1)
-        alike &= (clusters.within.kappa > implied + 0.2) & ~clusters.could_be_people
+        alike &= clusters.within.kappa > np.maximum(implied + 0.2, min(tuning.COPY_AGREEMENTS))
+        alike &= ~clusters.could_be_people
         copies = np.where(alike[clusters.number], clusters.first_member, copies)
         known = (copies[pairs.left] == copies[pairs.right]) & (copies[pairs.left] != NO_GROUP)
     return copies
@@ -90,7 +92,8 @@ def find_dissent(
     everybody, record = np.arange(answers.workers), answers.by_worker()
     # Poor workers who have nothing in common dilute the first measure, and drop out of the next.
     for evidence, least in (tuning.GROUP_EVIDENCE / 2, 0), (tuning.GROUP_EVIDENCE, 0.3):
-        own = pairs.on_both_sides(excess, everybody, members[pairs.left] & members[pairs.right])
+        both = np.flatnonzero(members[pairs.left] & members[pairs.right])
+        own = pairs.on_both_sides(excess, everybody, both)
         members = members & (own.kappa > np.maximum(evidence * own.error(2 * record), least))
     linked = members[pairs.left] & members[pairs.right] & (excess.kappa > 0.3)
     if not linked.any():

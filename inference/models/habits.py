@@ -16,7 +16,7 @@ def worker_questions(answers: Answers) -> tuple[np.ndarray, np.ndarray, np.ndarr
     )
     if len(questions) < 2:
         everybody = np.arange(answers.workers)
-        return answers.worker, everybody, np.resize(questions, answers.workers)
+        return answers.worker, everybody, np.full(answers.workers, questions.max(initial=0))
     keys = answers.worker * np.int64(len(questions)) + question.take(answers.item)
     used, pair = arrays.renumber(keys, answers.workers * len(questions))
     return pair, used // len(questions), questions[used % len(questions)]

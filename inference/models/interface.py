@@ -7,7 +7,7 @@ An item is one question of one task. Workers, questions and classes have lasting
 slots, by which parameters are indexed.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol, TypeVar
 
@@ -26,11 +26,11 @@ class Answers:
     worker: np.ndarray  # a place in `worker_slots`
     label: np.ndarray  # the class given
     beside_skip: np.ndarray  # whether the worker skipped another question of the task
+    heard: np.ndarray  # 1, or 0 if the worker had stopped trying by then
     # For each item.
     task: np.ndarray  # ascending
     question: np.ndarray
     gold: np.ndarray  # the known class, or NO_CLASS
-    window: np.ndarray  # in which the task last changed
     # For each worker.
     worker_slots: np.ndarray
 
@@ -80,24 +80,31 @@ class Answers:
     def by_item(self, values: np.ndarray) -> np.ndarray:
         return np.bincount(self.item, values, self.items)
 
+    def parts(self) -> list[tuple[slice, slice]]:
+        """Runs of whole tasks that fit the processor's cache, as their items and their answers."""
+        size = max(2**17, self.workers) * self.items // max(len(self), 1) + 1
+        return [(items, self._rows(items)) for items in arrays.chunks_of_runs(self.task, size)]
+
+    def _rows(self, items: slice) -> slice:
+        ends = np.array([items.start, items.stop], self.item.dtype)
+        return slice(*np.searchsorted(self.item, ends).tolist())
+
     def of_items(self, items: np.ndarray | slice) -> "Answers":
         """The answers to these items, which must ascend. Workers keep their places."""
         rows: np.ndarray | slice
         if isinstance(items, slice):
-            rows = slice(*np.searchsorted(self.item, np.int32([items.start, items.stop])))
+            rows = self._rows(items)
             item = self.item[rows] - np.int32(items.start)
         else:
             counts = self.per_item[items]
             rows = arrays.ranges(np.cumsum(self.per_item)[items] - counts, counts)
             item = np.repeat(np.arange(len(items), dtype=np.int32), counts)
-        per_answer = ("worker", "label", "beside_skip")
-        per_item = ("task", "question", "gold", "window")
-        return replace(
-            self,
-            item=item,
-            **{name: arrays.take(getattr(self, name), rows) for name in per_answer},
-            **{name: arrays.take(getattr(self, name), items) for name in per_item},
-        )
+        columns = [item]
+        for values in (self.worker, self.label, self.beside_skip, self.heard):
+            columns.append(arrays.take(values, rows))
+        columns += [arrays.take(values, items) for values in (self.task, self.question, self.gold)]
+        columns.append(self.worker_slots)
+        return Answers(*columns)
 
 
 @dataclass(frozen=True)
@@ -106,7 +113,6 @@ class History:
 
     checked: np.ndarray  # how many such answers
     skill_fit: np.ndarray  # [worker, skill level]: their log likelihood
-    lapsed_since: np.ndarray  # the window from which a worker's answers say nothing, or END
 
 
 @dataclass(frozen=True)
@@ -123,6 +129,11 @@ class Candidates:
         """[item, cell]: the sum of the answers' weights, by default their number."""
         sums = np.bincount(self.cell, weights, minlength=self.classes.size + 1)
         return sums[:-1].reshape(self.classes.shape).astype(dtype, copy=False)
+
+    def part(self, items: slice, rows: slice) -> "Candidates":
+        classes = self.classes[items]
+        cell = self.cell[rows] - items.start * classes.shape[1]
+        return Candidates(classes, np.minimum(cell, classes.size))
 
     def of_answers(self, values: np.ndarray) -> np.ndarray:
         """For each answer, the value in its cell, or 0."""

@@ -15,7 +15,7 @@ from crowdsift.inference.models.interface import Answers
 # These keep the work linear in the answers: one is compared with at most so many on its item, and
 # a large input's items are thinned to give about so many comparisons.
 _NEIGHBOURS = 128
-_COMPARISONS = 1_000_000
+_COMPARISONS = 500_000
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from crowdsift.inference.columnar import arrays
 from crowdsift.inference.models.frequencies import Frequencies
 from crowdsift.inference.models.interface import Answers, Candidates, History
 from crowdsift.inference.state.packing import stored
+from crowdsift.inference.tasks.vocabulary import NO_CLASS
 
 TINY = np.float32(1e-30)
 
@@ -32,7 +33,6 @@ class Vote:
     answers: Answers
     candidates: Candidates
     frequencies: Frequencies
-    heard: np.ndarray  # for each answer: 1, or 0 after its worker has lapsed
     copies: np.ndarray  # for each answer: how many near copies answered its item, itself included
 
     @cached_property
@@ -47,15 +47,11 @@ class Vote:
     @cached_property
     def voice(self) -> np.ndarray:
         """For each answer, the part of a full vote that it has."""
-        return (self.heard / self.copies).astype(np.float32)
+        return (self.answers.heard / self.copies).astype(np.float32)
 
     @cached_property
     def _log_prior(self) -> np.ndarray:
         return np.log(self.prior + TINY)
-
-    @cached_property
-    def _cell_classes(self) -> np.ndarray:
-        return self.candidates.classes.ravel() + np.intp(1)
 
     @cached_property
     def _gold_answers(self) -> tuple[np.ndarray, np.ndarray]:
@@ -67,7 +63,7 @@ class Vote:
 
     def e_step(self, skill: np.ndarray) -> Tally:
         """From the skill behind each answer."""
-        weight = np.log(1 + skill / ((1 - skill) * self.chance)) * self.heard
+        weight = np.log(1 + skill / ((1 - skill) * self.chance)) * self.answers.heard
         scores = self.candidates.total(weight / self.copies) + self._log_prior
         given = self.candidates.of_answers(scores) - weight
         # Taken apart from the other cells' sum, since 1 - posterior has no digits left near 1.
@@ -83,16 +79,19 @@ class Vote:
         return Tally(odds / total.astype(np.float32)[:, None], weight, support)
 
     def prevalence(self, tally: Tally) -> np.ndarray:
-        """For each class, its share of the checked items, leaning on its share of the answers."""
+        """Each common class's share of the checked items, leaning on its share of the answers."""
         answers, frequencies = self.answers, self.frequencies
-        posterior = self.with_gold(tally.posterior) * answers.checked_items[:, None]
-        size = len(frequencies.share) + 1
-        found = np.bincount(self._cell_classes, posterior.ravel(), size)[1:size]
-        items = np.bincount(answers.question, answers.checked_items, len(frequencies.common))
+        posterior = self.with_gold(tally.posterior)[:, : frequencies.columns]
+        questions, checked = np.ascontiguousarray(answers.question), answers.checked_items
+        found = arrays.sum_by(questions, posterior * checked[:, None], len(frequencies.common))
+        items = np.bincount(questions, checked, len(found)).clip(1)[:, None]
         # As in the shares, an average item is left out.
-        items, imagined = items[frequencies.question].clip(1), tuning.PREVALENCE_PRIOR
-        found = found * (1 - 1 / items)
-        return ((found + imagined * frequencies.share) / (items - 1 + imagined)).astype(np.float32)
+        found = found * (1 - 1 / items) + tuning.PREVALENCE_PRIOR * frequencies.common_shares
+        prevalence, common = frequencies.share.copy(), frequencies.common != NO_CLASS
+        prevalence[frequencies.common[common]] = (found / (items - 1 + tuning.PREVALENCE_PRIOR))[
+            common
+        ]
+        return prevalence
 
     def chance_of_support(self, prevalence: np.ndarray) -> np.ndarray:
         """For each answer, the support that its label gets on average."""
@@ -113,9 +112,15 @@ def skill_fit(lift: np.ndarray, worker: np.ndarray, workers: int) -> np.ndarray:
     An answer's `lift` is its support over its chance. Whatever a worker does without looking at
     the task, that has a mean of 1.
     """
-    terms = np.multiply.outer(lift - np.float32(1), tuning.SKILL_LEVELS)
-    terms += 1
-    return arrays.sum_by(worker, np.log(terms, out=terms), workers)
+    ratios = _likelihood_ratios(lift)
+    return arrays.sum_by(worker, np.log(ratios, out=ratios), workers)
+
+
+def _likelihood_ratios(lift: np.ndarray) -> np.ndarray:
+    """[answer, skill level]: skill × lift + 1 − skill. A product is quicker than a broadcast."""
+    terms = np.ones((len(lift), 2), np.float32)
+    terms[:, 0] = lift
+    return terms @ np.array([tuning.SKILL_LEVELS, 1 - tuning.SKILL_LEVELS])
 
 
 @stored
@@ -134,7 +139,7 @@ def fit_skills(vote: Vote, history: History, variety: np.ndarray) -> tuple[np.nd
     """
     answers = vote.answers
     skips = (answers.by_worker(answers.beside_skip) > 0).astype(np.intp)
-    record = answers.by_worker(answers.checked * vote.heard) + history.checked
+    record = answers.by_worker(answers.checked * vote.answers.heard) + history.checked
     prior = np.full((2, len(tuning.SKILL_LEVELS)), 1 / len(tuning.SKILL_LEVELS), np.float32)
     skill = np.full(answers.workers, 0.5, np.float32)
     for round_number in range(tuning.MAX_ROUNDS):
@@ -173,13 +178,13 @@ def skill_of_strangers(vote: Vote, skill: np.ndarray, crowd: CrowdSkills) -> np.
         lift = _lift(vote, vote.e_step(skill), vote.chance_of_support(crowd.prevalence))
         posterior = (priors * _likelihood(lift, word, len(firsts), 0)).take(word, axis=0)
         # An answer must not vouch for itself.
-        posterior /= 1 + np.multiply.outer(lift - 1, tuning.SKILL_LEVELS)
+        posterior /= _likelihood_ratios(lift)
         skill = np.where(new, posterior @ tuning.SKILL_LEVELS / arrays.row_sum(posterior), skill)
     return skill
 
 
 def _lift(vote: Vote, tally: Tally, chance: np.ndarray) -> np.ndarray:
-    return np.where(vote.answers.checked & (vote.heard > 0), tally.support / chance, 1)
+    return np.where(vote.answers.checked & (vote.answers.heard > 0), tally.support / chance, 1)
 
 
 def _likelihood(

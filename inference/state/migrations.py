@@ -35,8 +35,6 @@ from crowdsift.schemas.views import OUTPUTS, polars_schema
 # likelihood, how often it took the others to be firmly wrong, and the most labels for its tables.
 _HALF_LIFE, _SKILLS, _MISLED, _FEW_CLASSES = 1000, (0.3, 0.55, 0.8), 0.02, 16
 _MOMENTS = ("n", "x", "y", "xx", "yy", "xy")
-# It standardised each worker's slowness, whose standard deviation is about this.
-_SLOWNESS_SPREAD = 0.1
 # The lift, less 1, of a wrong answer, of a right one among few classes, and of one among many.
 _TYPICAL_GAINS = (-0.95, 1.0, 8.0)
 # Retained tasks are entered in this many runs of windows, the latest the shortest, to show lapses.
@@ -333,7 +331,6 @@ class _OldRecords:
         gain = (rows["backing"] / rows["chance"] - 1) * rows["checked"]
         for skill in _SKILLS:
             yield f"knows_{skill}", faded * np.log1p(skill * gain)
-        yield from {"pace_n": timed, "pace_log": timed * rows["log_seconds"]}.items()
         weight, x, y = timed * (rows["others_seconds"] > 0), rows["slowness"], rows["difficulty"]
         for name, values in zip(_MOMENTS, (1, x, y, x * x, y * y, x * y), strict=True):
             yield f"robust_{name}", weight * values
@@ -344,8 +341,6 @@ def _learn(project: Project, old: _OldRecords, classes: _Classes) -> None:
     learner, records, everybody = project.learner, project.learner.records, np.arange(old.size)
     # Even on no answers: without parameters, the next fit would start the records again.
     learner.fit(project.retained(project.sample(everybody[:0])), Settings.of())
-    pace = arrays.ratio(old.lifetime("pace_log"), old.lifetime("pace_n").round(6))
-    learner.usual_pace = pace.astype(np.float32)
     history = _history(old, classes, learner.vocabulary)
     records.stats[everybody] = history
     learner.rows = round(history.counts.answers.sum() + history.counts.skips.sum())
@@ -396,9 +391,6 @@ def _history(old: _OldRecords, classes: _Classes, vocabulary: Vocabulary) -> Wor
     mixture = np.linalg.solve(np.log1p(np.outer(_SKILLS, _TYPICAL_GAINS)), known)
     answers.skill_fit[:] = (np.log1p(np.outer(tuning.SKILL_LEVELS, _TYPICAL_GAINS)) @ mixture).T
 
-    timing.pace.timed[:] = own("pace_n", "pace_n")
-    timing.pace.log_seconds[:] = own("pace_log", "pace_n")
-    for name, power in zip(_MOMENTS, (0, 1, 1, 2, 2, 2), strict=True):
-        moment = own(f"robust_{name}", "robust_n")
-        getattr(timing.slowness, name)[:] = moment * _SLOWNESS_SPREAD**power
+    for name in _MOMENTS:
+        getattr(timing.slowness, name)[:] = own(f"robust_{name}", "robust_n")
     return stats

@@ -14,6 +14,7 @@ from crowdsift.inference.columnar import arrays
 from crowdsift.inference.columnar.columns import Rows, Text
 from crowdsift.inference.models.interface import Answers
 from crowdsift.inference.state.store import Names
+from crowdsift.inference.tasks.events import END
 from crowdsift.inference.tasks.vocabulary import NO_CLASS, Vocabulary
 
 
@@ -94,11 +95,18 @@ class Batch:
             worker=arrays.take(self.worker, self.answered),
             label=arrays.take(self.label, self.answered),
             beside_skip=beside_skip,
+            heard=arrays.constant(1, len(item), np.float32),
             task=self.item_task,
             question=self.question,
             gold=self.gold,
-            window=arrays.take(self.task_window, self.item_task),
             worker_slots=self.worker_slots,
+        )
+
+    def given_since(self, windows: np.ndarray) -> np.ndarray:
+        """For each answer, whether its task changed in or after its worker's window, or END."""
+        since = windows.take(self.answers.worker)
+        return (self.task_window.take(self.item_task).take(self.answers.item) >= since) & (
+            since < END
         )
 
     @cached_property

@@ -50,9 +50,16 @@ def looks_like_guessing(stats: AnswerStats) -> np.ndarray:
 
 
 def chance_of_skill(stats: AnswerStats, least: np.ndarray | float) -> np.ndarray:
-    """The probability that a worker's skill is at least this, if every level was equally likely."""
-    posterior = arrays.softmax_in_place(stats.skill_fit.copy())
-    return arrays.row_sum(posterior * (np.reshape(least, (-1, 1)) - 1e-6 <= tuning.SKILL_LEVELS))
+    """The probability that a worker's skill is at least this, if every level was equally likely.
+
+    It is NaN for a worker with too few answers for a verdict.
+    """
+    chance = np.full(len(stats.checked), np.nan)
+    rows = np.flatnonzero(stats.checked > tuning.FEWEST_CHECKED - 0.5)
+    posterior = arrays.softmax_in_place(stats.skill_fit[rows])
+    reaches = np.broadcast_to(least, chance.shape)[rows, None] - 1e-6 <= tuning.SKILL_LEVELS
+    chance[rows] = arrays.row_sum(posterior * reaches)
+    return chance
 
 
 def _levels(stats: AnswerStats) -> np.ndarray:

@@ -8,9 +8,11 @@ import polars as pl
 from crowdsift.inference import tuning
 from crowdsift.inference.columnar import arrays
 from crowdsift.inference.columnar.columns import pick
-from crowdsift.inference.models.interface import Profiles
+from crowdsift.inference.models.interface import Assessment, Profiles
+from crowdsift.inference.models.vote import skill_fit
 from crowdsift.inference.state.packing import stored
 from crowdsift.inference.state.store import Names
+from crowdsift.inference.tasks.batch import Batch
 from crowdsift.inference.tasks.events import END
 from crowdsift.inference.workers import information
 from crowdsift.inference.workers.reasons import VERDICTS, reasons
@@ -28,6 +30,8 @@ class Records:
     # The part of `stats` since a worker's answers began to look like guesses, and that window.
     recent: WorkerStats = field(default_factory=WorkerStats.zeros)
     recent_since: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+    # The window from which a lapsed worker's answers do not count, or END.
+    unheard_since: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
     # The verdict and the group in the worker's last row.
     told_verdict: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int8))
     told_group: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int32))
@@ -38,6 +42,8 @@ class Records:
             self.stats, self.recent = self.stats.grown(size), self.recent.grown(size)
             for name in ("recent_since", "told_verdict", "told_group"):
                 setattr(self, name, arrays.grown(getattr(self, name), size))
+            everybody = np.arange(len(self.recent_since))
+            self.unheard_since = arrays.look_up_or(self.unheard_since, everybody, END)
 
     def add_window(self, slots: np.ndarray, change: WorkerStats, window: int) -> None:
         """`recent` starts again whenever skill explains it better than guessing: Page's CUSUM."""
@@ -46,11 +52,33 @@ class Records:
         recent = self.recent[slots] + change
         keeps = information.looks_like_guessing(recent.answers)
         self.recent[slots] = recent.map(lambda values: (values.T * keeps).T)
+        # From the next window only, so that no task's score changes behind these records.
+        lapsed = slots[self.lapsed_since(slots) < END]
+        self.unheard_since[lapsed] = np.minimum(self.unheard_since[lapsed], window + 1)
+
+    def rescore_recent(self, sample: Batch, assessment: Assessment) -> None:
+        """After a fit, so that a change in the model is not taken for a change in the worker."""
+        recent, slots = self.recent.answers, sample.worker_slots
+        if not (watched := recent.checked[slots] > 0).any():
+            return
+        since = np.where(watched, self.recent_since[slots], END)
+        rows = np.flatnonzero(sample.given_since(since) & sample.answers.checked)
+        lift, worker = (
+            assessment.support[rows] / assessment.chance[rows],
+            sample.answers.worker[rows],
+        )
+        recent.skill_fit[slots[watched]] = skill_fit(lift, worker, len(slots))[watched]
+        recent.checked[slots[watched]] = np.bincount(worker, minlength=len(slots))[watched]
 
     def lapsed_since(self, slots: np.ndarray) -> np.ndarray:
         """For each worker who has surely stopped being informative, the window; else END."""
-        odds = information.odds_of_lapse(self.stats.answers[slots], self.recent.answers[slots])
-        return np.where(odds > tuning.SURE / (1 - tuning.SURE), self.recent_since[slots], END)
+        since = np.full(len(slots), END)
+        rows = np.flatnonzero(self.recent.answers.checked[slots] > 0)
+        watched = slots[rows]
+        odds = information.odds_of_lapse(self.stats.answers[watched], self.recent.answers[watched])
+        lapsed = odds > tuning.SURE / (1 - tuning.SURE)
+        since[rows[lapsed]] = self.recent_since[watched[lapsed]]
+        return since
 
     def is_news(self, slots: np.ndarray, verdicts: Verdicts, profiles: Profiles) -> np.ndarray:
         """Whether each worker's verdict or group differs from the last row's."""

@@ -77,7 +77,7 @@ class AnswerStats(Sums):
     @staticmethod
     def of(answers: Answers, assessment: Assessment) -> "AnswerStats":
         checked = answers.checked
-        parts = arrays.chunks_of_runs(answers.item, max(2**16, 16 * answers.workers))
+        parts = arrays.chunks_of_runs(answers.item, max(2**17, 16 * answers.workers))
         sums = arrays.each(lambda part: _answer_stats(answers, assessment, checked, part), parts)
         return reduce(add, sums) if sums else AnswerStats.zeros(answers.workers)
 

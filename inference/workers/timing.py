@@ -1,5 +1,6 @@
 """Whether a worker is slow where others are slow (Watanabe and Tajima)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
@@ -51,17 +52,30 @@ def fit_paces(batch: Batch) -> np.ndarray:
     size = len(batch.worker_slots)
     if not batch.seconds.any():
         return np.full((size, 3), np.nan, np.float32)
-    weight = batch.page_share * ((batch.seconds > 0) & (batch.label != NO_CLASS))
-    logs = np.log((batch.seconds * batch.page_share).clip(1e-9))
-    count = np.bincount(batch.worker, weight, size)
 
-    def mean(values: np.ndarray) -> np.ndarray:
-        return arrays.ratio(np.bincount(batch.worker, weight * values, size), count)
+    def means(terms: Callable[[np.ndarray, np.ndarray], list[np.ndarray]]) -> np.ndarray:
+        """Each worker's, of terms that are made from the rows' workers and log times."""
 
-    usual = mean(logs).astype(np.float32)
-    curved = _curve(logs - np.nan_to_num(usual).take(batch.worker)).astype(float)
-    centre = mean(curved)
-    spread = np.sqrt((mean(curved**2) - centre**2).clip(0))
+        def add_up(part: slice) -> np.ndarray:
+            worker, share = batch.worker[part].astype(np.intp), batch.page_share[part]
+            weight = share * ((batch.seconds[part] > 0) & (batch.label[part] != NO_CLASS))
+            logs = np.log((batch.seconds[part] * share).clip(1e-9))
+            return np.array(
+                [np.bincount(worker, weight * x, size) for x in (1, *terms(worker, logs))]
+            )
+
+        sums = reduce(
+            add, arrays.each(add_up, arrays.chunks(len(batch.item), max(2**17, 4 * size)))
+        )
+        return arrays.ratio(sums[1:], sums[0])
+
+    def powers(worker: np.ndarray, logs: np.ndarray) -> list[np.ndarray]:
+        curved = _curve(logs - np.nan_to_num(usual.take(worker))).astype(float)
+        return [curved, curved**2]
+
+    usual = means(lambda _, logs: [logs])[0].astype(np.float32)
+    centre, square = means(powers)
+    spread = np.sqrt((square - centre**2).clip(0))
     scale = arrays.ratio(spread > _LEAST_SPREAD, spread, 0)
     return np.column_stack([usual, centre, scale]).astype(np.float32)
 
@@ -101,7 +115,7 @@ class TimingStats(Sums):
         trust = np.zeros(len(batch.item), np.float32)
         trust[batch.answered] = _LEAST_TRUST + skill
         # A page may span chunks.
-        chunk = max(2**16, 16 * size) if page is None else len(batch.item)
+        chunk = max(2**17, 16 * size) if page is None else len(batch.item)
         parts = arrays.chunks_of_runs(batch.item, chunk)
         return reduce(add, arrays.each(lambda part: _stats(batch, part, paces, trust, page), parts))
 

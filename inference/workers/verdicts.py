@@ -35,8 +35,10 @@ def judge(stats: WorkerStats, recent: WorkerStats, profiles: Profiles, effort: E
     always = information.odds_of_guessing(answers)
     lately = information.odds_of_lapse(answers, recent.answers)
     tries = effort.evidence(stats.timing)
-    spam, trying = _by_effort(always, tries)
-    recent_spam, recent_trying = _by_effort(lately, effort.evidence(recent.timing))
+    spam, trying = _by_effort(always, tries, tuning.TRYING_SHARE)
+    recent_spam, recent_trying = _by_effort(
+        lately, effort.evidence(recent.timing), tuning.TRYING_SHARE_AFTER_LAPSE
+    )
     habit = counts.one_label * _odds_of_habit(stats, always, tries)
 
     # Somebody who agrees with others beyond chance is looking at the task, however wrongly.
@@ -63,7 +65,7 @@ def judge(stats: WorkerStats, recent: WorkerStats, profiles: Profiles, effort: E
         Finding.LAPSED: convicted & changed,
         Finding.IDLE: convicted,
         Finding.FADED: doubted & changed,
-        Finding.RELIABLE: enough & (skilled >= 0.75) & (guessing < 0.5),
+        Finding.RELIABLE: enough & (skilled >= 0.75) & (guessing < 0.25),
         Finding.DISSENTS: enough & profiles.dissents,
         Finding.OPPOSITE: fails & weak & (answers.opposite_fit > 3),
         Finding.COPIES: fails & weak & grouped,
@@ -77,10 +79,12 @@ def judge(stats: WorkerStats, recent: WorkerStats, profiles: Profiles, effort: E
     return Verdicts(finding, shortfall, spam_probability, guessing, skipping)
 
 
-def _by_effort(odds: np.ndarray, effort: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _by_effort(
+    odds: np.ndarray, effort: np.ndarray, trying: float
+) -> tuple[np.ndarray, np.ndarray]:
     """The odds of guessing without effort and with it, once the times are known."""
     odds = odds * against_informative(effort)
-    return odds * (1 - tuning.TRYING_SHARE), odds * tuning.TRYING_SHARE * np.exp(effort)
+    return odds * (1 - trying), odds * trying * np.exp(effort)
 
 
 def _odds_of_habit(stats: WorkerStats, guessing: np.ndarray, effort: np.ndarray) -> np.ndarray:
