@@ -1,41 +1,66 @@
-"""How much of the default's accuracy comes from choosing its constants on the public sets.
+"""How much of the default's result comes from choosing its constants on the public sets.
 
-Each family of sets is scored with the variant that did best on all the other families.
+Each study is scored with the constants that did best on all the other studies.
 """
 
-from dataclasses import replace
-from itertools import product
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
 from benchmarks import trials
-from benchmarks.accuracy import scored
-from crowdsift.inference import aggregate
-from crowdsift.inference.workers import calibration, confusion, learner
+from crowdsift.inference import aggregate, tuning
+
+# The values tried for each tuned constant. Some of them switch a part of the model off.
+FOR_ACCURACY = {
+    "SKILL_PRIOR_WORKERS": [10.0, 40.0, 160.0],
+    "TABLE_CLASSES": [1, 16],
+    "TABLE_PRIORS": [(2.0, 1000.0), (4.0, 1000.0), (8.0, 1000.0), (4.0,)],
+    "SUBTYPES": [1, 3],
+    "SUBTYPE_ANSWERS_PER_CELL": [25, 50, 100],
+    "SUBTYPE_PRIOR": [2.0, 4.0, 8.0],
+}
+FOR_LOG_LOSS = {
+    "DISCOUNT": [0, 0.45, 0.6, 0.75],
+    "VOTE_SHARE": [0, 0.25, 0.4, 0.55],
+    "MISLED": [0, 0.02, 0.05],
+    "MISLED_BY_GUESS": [0, 0.1, 0.2],
+}
 
 
-def main() -> None:
-    sets = trials.load("benchmark")
-    # Sets such as ZC_in and ZC_us share their tasks, so they are left out together.
-    families = np.array([name.partition("_")[0] for name in sets])
-    plain, cells = confusion._PLAIN, learner._ANSWERS_PER_CELL
-    variants, accuracy = list(product((True, False), (3, 6, 12), (0, 0.25, 1), (0, 0.4))), []
-    for kinds, table, ease, votes in variants:
-        learner._ANSWERS_PER_CELL = cells if kinds else np.inf
-        confusion._PLAIN = replace(plain, table=table, class_ease=ease)
-        calibration._VOTE_SHARE = votes
-        accuracy.append([scored(aggregate(a).decisions, truth)[0] for a, truth in sets.values()])
-    scores, held_out = np.array(accuracy), np.zeros(len(sets))
-    for family in dict.fromkeys(families):
-        best = scores[:, families != family].mean(axis=1).argmax()
-        held_out[families == family] = scores[best, families == family]
-        print(f"{family}: {held_out[families == family].mean():.4f} with {variants[best]}")
-    means = scores.mean(axis=1)
-    print(f"mean with each family left out: {held_out.mean():.4f}")
-    for kinds in (True, False):
-        chosen = means[[variant[0] == kinds for variant in variants]]
-        print(f"variants with kinds={kinds}: {chosen.min():.4f} to {chosen.max():.4f}")
+@contextmanager
+def constants(values: dict) -> Iterator[None]:
+    shipped = {name: getattr(tuning, name) for name in values}
+    vars(tuning).update(values)
+    try:
+        yield
+    finally:
+        vars(tuning).update(shipped)
 
 
-if __name__ == "__main__":
-    main()
+def scores(sets: list, values: dict) -> np.ndarray:
+    """[set, accuracy and log loss]"""
+    with constants(values):
+        return np.array([trials.score(aggregate(a).decisions, truth)[:2] for a, truth in sets])
+
+
+def left_out(sets: dict) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """Each set's `scores` with its study left out, and those of every value that was tried."""
+    data = list(sets.values())
+    # Sets such as ZC_in and ZC_us are one study.
+    studies = np.array([name.partition("_")[0] for name in sets])
+    tried = {
+        name: np.array([scores(data, {name: value}) for value in values])
+        for name, values in (FOR_ACCURACY | FOR_LOG_LOSS).items()
+    }
+    result = np.zeros((len(data), 2))
+    for study in set(studies):
+        others = sorted(set(studies) - {study})
+        chosen = {}
+        for name, values in (FOR_ACCURACY | FOR_LOG_LOSS).items():
+            by_study = np.mean([tried[name][:, studies == x].mean(axis=1) for x in others], axis=0)
+            best = by_study[:, 0].argmax() if name in FOR_ACCURACY else by_study[:, 1].argmin()
+            chosen[name] = values[best]
+        own = np.flatnonzero(studies == study)
+        result[own] = scores([data[number] for number in own], chosen)
+    return result, tried

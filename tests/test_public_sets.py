@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks import trials
-from benchmarks.accuracy import scored
+from benchmarks.accuracy import accuracy
 from crowdsift.inference import aggregate
 from tests.support import needs_data
 from tests.test_events import feed
@@ -19,40 +19,66 @@ def sets():
 
 @pytest.fixture(scope="module")
 def adaptive(sets):
-    return np.array([scored(aggregate(answers).decisions, truth) for answers, truth in sets])
+    return np.array([accuracy(answers, truth) for answers, truth in sets])
 
 
-def test_accuracy_and_calibration(sets, adaptive):
-    votes = np.array([scored(aggregate(a, rule="majority").decisions, truth) for a, truth in sets])
-    assert adaptive[:, 0].mean() >= 0.855
-    assert (adaptive[:, 0] - votes[:, 0]).min() >= -0.015
-    assert max(adaptive[:, 1].mean(), votes[:, 1].mean()) <= 0.06
+@pytest.mark.parametrize(
+    ("group", "least_accuracy", "most_loss"),
+    [("benchmark", 0.858, 0.36), ("studies/people", 0.755, 0.55), ("studies/judges", 0.614, 0.85)],
+)
+def test_accuracy_and_log_loss(group, least_accuracy, most_loss):
+    scores = [trials.score(aggregate(a).decisions, t) for a, t in trials.load(group).values()]
+    assert np.mean([score.accuracy for score in scores]) >= least_accuracy
+    assert np.mean([score.log_loss for score in scores]) <= most_loss
+
+
+def test_no_standard_set_is_a_point_under_the_vote(sets, adaptive):
+    assert (adaptive - [trials.vote_accuracy(*one) for one in sets]).min() >= -0.01
+
+
+def test_confidence_is_calibrated_under_the_papers_rules_too(sets):
+    scores = [trials.score(aggregate(a, rule="majority").decisions, truth) for a, truth in sets]
+    assert np.mean([score.calibration_error for score in scores]) <= 0.06
+
+
+def test_many_answers_are_not_certainty():
+    sets = trials.load("studies/people") | trials.load("studies/ratings")
+    for name in ("quiz_english", "politifact"):
+        answers, truth = sets[name]
+        assert trials.score(aggregate(answers).decisions, truth).confidence < 0.65
+
+
+def test_gold_from_the_least_certain_tasks_leaves_the_rest_as_they_were():
+    (before, mu), (after, new_mu) = trials.settling_the_least_certain(
+        *trials.load("benchmark")["dog"]
+    )
+    assert after.accuracy >= before.accuracy - 0.005 and after.log_loss <= before.log_loss + 0.01
+    assert new_mu == pytest.approx(mu, abs=0.01)
 
 
 def test_a_flood_of_spam(sets):
-    flooded = [scored(aggregate(trials.flooded(a)).decisions, truth)[0] for a, truth in sets]
-    assert np.mean(flooded) >= 0.845
+    assert np.mean([accuracy(trials.flooded(answers), truth) for answers, truth in sets]) >= 0.845
 
 
-def test_fifty_windows_are_within_a_point_of_one(sets, adaptive):
-    windowed = [scored(trials.in_fifty_windows(a), truth)[0] for a, truth in sets]
-    assert np.mean(windowed) >= adaptive[:, 0].mean() - 0.01
+def test_fifty_windows_are_within_half_a_point_of_one(sets, adaptive):
+    windowed = [trials.score(trials.in_fifty_windows(a), truth).accuracy for a, truth in sets]
+    assert np.mean(windowed) >= adaptive.mean() - 0.005
 
 
 def test_stopping_early_saves_half_the_answers_for_about_a_point(sets, adaptive):
     bought = offered = lost = tasks = 0
-    for (answers, truth), (whole, _) in zip(sets, adaptive, strict=True):
+    for (answers, truth), whole in zip(sets, adaptive, strict=True):
         if len(answers) >= 10 * len(truth) and answers["task"].n_unique() == len(truth):
             decisions, share = trials.stopping_early(answers, 0.9)
             bought, offered = bought + share * len(answers), offered + len(answers)
             lost, tasks = (
-                lost + (whole - scored(decisions, truth)[0]) * len(truth),
+                lost + (whole - trials.score(decisions, truth).accuracy) * len(truth),
                 tasks + len(truth),
             )
     assert bought / offered <= 0.5 and lost / tasks <= 0.015
 
 
-def test_hidden_kinds_go_on_through_a_new_class_and_restarts():
+def test_subtypes_go_on_through_a_new_class_and_restarts():
     table, truth = trials.load("benchmark")["ZC_us"]
     events = table.sort("task").to_dicts()
     events += [
@@ -64,7 +90,7 @@ def test_hidden_kinds_go_on_through_a_new_class_and_restarts():
         "decisions"
     ]
     assert rows.filter(task="new")["label"][-1] == "third"
-    assert scored(rows.unique("task", keep="last"), truth)[0] > 0.85
+    assert trials.score(rows.unique("task", keep="last"), truth).accuracy > 0.85
 
 
 def test_no_better_than_median_worker_is_called_a_spammer(sets):

@@ -5,9 +5,7 @@ import pytest
 from scipy import stats
 
 from crowdsift.inference.paper.words import (
-    WordEstimate,
     estimate_words,
-    honest_word_chances,
     most_likely_spammers,
 )
 
@@ -76,15 +74,6 @@ def test_tasks_of_different_lengths_and_repeated_cells_are_pooled():
 )
 def test_words_that_cannot_identify_spammers(words):
     assert estimate_words(*map(np.array, words)) is None
-
-
-def test_honest_word_chances():
-    questions = np.array([1, 3, 6])
-    full, empty = honest_word_chances(WordEstimate(0.2, 0, 0), questions)
-    assert full == pytest.approx(0.8**questions)
-    assert empty == pytest.approx(0.2**questions)
-    for chances in honest_word_chances(WordEstimate(0.5, 0, 0, spread=1 / 3), questions):
-        assert chances == pytest.approx(1 / (questions + 1))
 
 
 def test_integer_maximum_matches_the_reference_values():

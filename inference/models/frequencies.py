@@ -78,9 +78,9 @@ class Frequencies:
         cell = item * np.intp(width) + column
         cell[others[rank >= room]] = answers.items * width
 
-        classes = np.full(answers.items * width + 1, NO_CLASS, np.int32)
-        classes[cell[others]] = label[others]
-        classes = classes[:-1].reshape(answers.items, width)
+        flat = np.full(answers.items * width + 1, NO_CLASS, np.int32)
+        flat[cell[others]] = label[others]
+        classes = flat[:-1].reshape(answers.items, width)
         classes[:, : self.columns] = arrays.look_up_or(self.common, answers.question, NO_CLASS)
         return Candidates(classes, cell[: len(answers)])
 

@@ -79,22 +79,22 @@ def find_dissent(
     members = (skill < 0.75 * usual_skill) & (copies == NO_GROUP)
     among = np.flatnonzero((members[pairs.left] & members[pairs.right]).take(pairs.pair))
     first, second = pairs.first[among], pairs.second[among]
-    expected = np.zeros(len(among))
+    chance = np.zeros(len(among))
     for own, other, habit in (
         (first, second, pairs.first_habit),
         (second, first, pairs.second_habit),
     ):
         knows = skill.take(answers.worker.take(own))
-        expected += (knows * right.take(other) + (1 - knows) * habit[among]) / 2
-    expected = np.bincount(pairs.pair[among], expected, len(pairs.left))
+        chance += (knows * right.take(other) + (1 - knows) * habit[among]) / 2
+    expected = np.bincount(pairs.pair[among], chance, len(pairs.left))
     excess = Agreement(pairs.agreement.count, pairs.agreement.agreed, expected)
 
     everybody, record = np.arange(answers.workers), answers.by_worker()
     # Poor workers who have nothing in common dilute the first measure, and drop out of the next.
     for evidence, least in (tuning.GROUP_EVIDENCE / 2, 0), (tuning.GROUP_EVIDENCE, 0.3):
         both = np.flatnonzero(members[pairs.left] & members[pairs.right])
-        own = pairs.on_both_sides(excess, everybody, both)
-        members = members & (own.kappa > np.maximum(evidence * own.error(2 * record), least))
+        pooled = pairs.on_both_sides(excess, everybody, both)
+        members = members & (pooled.kappa > np.maximum(evidence * pooled.error(2 * record), least))
     linked = members[pairs.left] & members[pairs.right] & (excess.kappa > 0.3)
     if not linked.any():
         nobody = np.zeros(answers.workers, bool)

@@ -60,17 +60,6 @@ def estimate_words(
     return WordEstimate(*fits[1:, fits[0].argmax()].tolist())
 
 
-def honest_word_chances(
-    estimate: WordEstimate, questions: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The chances that an honest word of so many questions has no skip, and only skips."""
-    questions = np.asarray(questions, np.int64)
-    skip, answer, total = _log_runs(
-        np.array([estimate.m]), np.array([estimate.spread]), int(questions.max(initial=0))
-    )[:, :, 0]
-    return np.exp(answer - total)[questions], np.exp(skip - total)[questions]
-
-
 def most_likely_spammers(
     words: int, no_skip: int, only_skips: int, m: float, questions: int
 ) -> tuple[int, int]:

@@ -1,6 +1,6 @@
 """What is known of each worker, as sums over that worker's answers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import reduce
 from operator import add
 
@@ -71,8 +71,8 @@ class AnswerStats(Sums):
 
     @staticmethod
     def zeros(size: int) -> "AnswerStats":
-        scalars: list[np.ndarray] = list(np.zeros((8, size)))
-        return AnswerStats(*scalars, np.zeros((size, len(tuning.SKILL_LEVELS))))
+        sums = {field.name: np.zeros(size) for field in fields(AnswerStats)}
+        return AnswerStats(**sums | {"skill_fit": np.zeros((size, len(tuning.SKILL_LEVELS)))})
 
     @staticmethod
     def of(answers: Answers, assessment: Assessment) -> "AnswerStats":

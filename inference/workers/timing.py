@@ -97,8 +97,8 @@ class TimingStats(Sums):
 
     @staticmethod
     def zeros(size: int) -> "TimingStats":
-        moments = (Moments(*np.zeros((6, size))) for _ in range(2))
-        return TimingStats(*moments, *np.zeros((3, size)))
+        seconds, slowness = (Moments(*np.zeros((6, size))) for _ in range(2))
+        return TimingStats(seconds, slowness, *np.zeros((3, size)))
 
     @staticmethod
     def of(batch: Batch, paces: np.ndarray, skill: np.ndarray) -> "TimingStats":
