@@ -119,6 +119,51 @@ def rare_positives(seed, tasks=6000, workers=150, overlap=3, share=0.01, hit=0.9
     return _crowd(truth, task, worker, label)
 
 
+def flagged_for_review(seed, tasks=3000, screeners=1, reviewers=1, share=0.1):
+    """Only the tasks that a screener flags get more answers, from a pool of reviewers."""
+    rng = np.random.default_rng(seed)
+    truth = (rng.random(tasks) < share).astype(int)
+    task, worker = _deal(rng, tasks, 10, screeners)
+    label = _answer(rng, truth[task], 0.85, 2)
+    return _second_round(rng, truth, task, worker, label, np.bincount(task, label) > 0, reviewers)
+
+
+def tie_breakers(seed, tasks=1500, share=0.1):
+    """Two workers answer each task, and a better one from another pool settles their disputes."""
+    rng = np.random.default_rng(seed)
+    truth = (rng.random(tasks) < share).astype(int)
+    task, worker = _deal(rng, tasks, 10, 2)
+    label = _answer(rng, truth[task], 0.75, 2)
+    return _second_round(rng, truth, task, worker, label, np.bincount(task, label) == 1, 1)
+
+
+def _second_round(rng, truth, task, worker, label, chosen, overlap):
+    place, reviewer = _deal(rng, chosen.sum(), 5, overlap)
+    again = np.flatnonzero(chosen)[place]
+    task, worker = np.append(task, again), np.append(worker, 10 + reviewer)
+    label = np.append(label, _answer(rng, truth[again], 0.9, 2))
+    difficulty = rng.normal(size=len(truth))[task] * (worker % 4 > 0)
+    return _crowd(truth, task, worker, label, None, _seconds(rng, difficulty))
+
+
+def constant_bots(seed, tasks=800, bots=4, people=5):
+    """Bots give the same label on every task."""
+    rng = np.random.default_rng(seed)
+    truth = rng.integers(2, size=tasks)
+    worker, task = np.divmod(np.arange((people + bots) * tasks), tasks)
+    label = _answer(rng, truth[task], 0.8, 2) * (worker < people)
+    return _crowd(truth, task, worker, label, ["honest"] * people + ["bot"] * bots)
+
+
+def equals(seed, tasks=1000, workers=20, overlap=3, accuracy=0.65, classes=2, topics=False):
+    """Everybody is as good, so a vote is best. With `topics`, each is so on half of the tasks."""
+    rng = np.random.default_rng(seed)
+    truth = rng.integers(classes, size=tasks)
+    task, worker = _deal(rng, tasks, workers, overlap)
+    accuracy = np.where(topics & (task % 2 != worker % 2), 1 / classes, accuracy)
+    return _crowd(truth, task, worker, _answer(rng, truth[task], accuracy, classes))
+
+
 def _with(crowd: Callable[..., Simulation], **settings) -> Callable[[int], Simulation]:
     return lambda seed: crowd(seed, **settings)
 
@@ -134,10 +179,18 @@ MISLEADING: dict[str, Callable[[int], Simulation]] = {
     "one-label voters": one_label_voters,
     "one-label voters, 4 classes": _with(one_label_voters, classes=4, each=2, miss=0.08),
     "one-label voters, skewed": _with(one_label_voters, skew=3, each=4, hit=0.5, miss=0.05),
+    "one-label voters, rare class": _with(one_label_voters, skew=9, each=5, hit=0.7),
     "one-label voters, sparse": _with(one_label_voters, tasks=3000, each=10, hit=0.1, miss=0.01),
     "copying bots": copying_bots,
     "copying bots, near copies": _with(copying_bots, bots=3, classes=3, fidelity=0.95),
     "copying bots, a majority": _with(copying_bots, bots=6, people=4, tasks=200),
+    "constant bots": constant_bots,
+    "flagged for review": _with(flagged_for_review, reviewers=2),
+    "flagged for a panel": _with(flagged_for_review, screeners=2, reviewers=3),
+    "tie-breakers": tie_breakers,
+    "equals": equals,
+    "equals, 100 classes": _with(equals, classes=100, accuracy=0.6),
+    "equals on their own topic": _with(equals, workers=6, accuracy=0.95, topics=True),
     "hard tasks": hard_tasks,
     "hard tasks, mixed": _with(hard_tasks, mixed=True, accuracy=0.6),
     "experts and tricks": experts_and_tricks,

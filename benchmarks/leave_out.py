@@ -15,14 +15,16 @@ from crowdsift.inference import aggregate, tuning
 FOR_ACCURACY = {
     "SKILL_PRIOR_WORKERS": [10.0, 40.0, 160.0],
     "TABLE_CLASSES": [1, 16],
-    "TABLE_PRIORS": [(2.0, 1000.0), (4.0, 1000.0), (8.0, 1000.0), (4.0,)],
+    "TABLE_PRIOR": [1.5, 3.0, 6.0],
+    "FIRM_TABLE_PRIOR": [3.0, 1000.0],
+    "UNEVEN_ASSIGNMENT": [0.05, 0.15, 100.0],
     "SUBTYPES": [1, 3],
     "SUBTYPE_ANSWERS_PER_CELL": [25, 50, 100],
     "SUBTYPE_PRIOR": [2.0, 4.0, 8.0],
 }
 FOR_LOG_LOSS = {
-    "DISCOUNT": [0, 0.45, 0.6, 0.75],
-    "VOTE_SHARE": [0, 0.25, 0.4, 0.55],
+    "DISCOUNT": [0, 0.35, 0.5, 0.65],
+    "VOTE_SHARE": [0, 0.15, 0.3, 0.45],
     "MISLED": [0, 0.02, 0.05],
     "MISLED_BY_GUESS": [0, 0.1, 0.2],
 }

@@ -86,26 +86,24 @@ class Learner:
         if self.parameters is not None and len(sample.item) < self.rows:
             outside = records.stats[slots] - self._stats(sample, self.score(sample))
         known = self._with_earlier_run(outside, slots, settings).answers
-        history = History(known.checked.clip(0), known.skill_fit)
-        self.records.unheard_since[slots] = lapsed_since
-        self.parameters = _MODEL.fit(self._heard(sample), history, self.parameters)
+        history = History(known.checked.clip(0), known.skill_log_ratio)
+        self.records.ignored_since[slots] = lapsed_since
+        self.parameters = _MODEL.fit(self._counted(sample), history, self.parameters)
         self.paces = arrays.look_up_or(self.paces, np.arange(len(records.names)), np.nan)
         self.paces[slots] = fit_paces(sample)
 
         scores = self.score(sample)
-        records.stats[slots] = outside = outside + self._stats(sample, scores)
+        records.stats[slots] = total = outside + self._stats(sample, scores)
         records.rescore_recent(sample, scores.assessment)
-        stats = self._with_earlier_run(outside, slots, settings)
+        stats = self._with_earlier_run(total, slots, settings)
         informative = (lapsed_since == END) / (1 + information.odds_of_guessing(stats.answers))
-        self.effort = Effort.of(
-            stats.timing, informative * (stats.answers.checked >= tuning.FEWEST_CHECKED)
-        )
+        self.effort = Effort.of(stats.timing, informative * stats.answers.has_enough)
         self.rows_at_fit, self.credit = self.rows, 0.0
         return scores
 
     def score(self, batch: Batch) -> Scores:
         assert self.parameters is not None
-        return _MODEL.score(self._heard(batch), self.parameters)
+        return _MODEL.score(self._counted(batch), self.parameters)
 
     def profiles(self, slots: np.ndarray) -> Profiles:
         assert self.parameters is not None
@@ -118,11 +116,11 @@ class Learner:
         profiles = self.profiles(slots)
         return stats, judge(stats, self.records.recent[slots], profiles, self.effort), profiles
 
-    def _heard(self, batch: Batch) -> Answers:
-        since = self.records.unheard_since[batch.worker_slots]
+    def _counted(self, batch: Batch) -> Answers:
+        since = self.records.ignored_since[batch.worker_slots]
         if (since == END).all():
             return batch.answers
-        return replace(batch.answers, heard=(~batch.given_since(since)).astype(np.float32))
+        return replace(batch.answers, counted=(~batch.given_since(since)).astype(np.float32))
 
     def _stats(self, batch: Batch, scores: Scores) -> WorkerStats:
         pace = arrays.look_up_or(self.paces, batch.worker_slots, np.nan)

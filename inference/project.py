@@ -145,7 +145,7 @@ class Project:
         learner, present = self.learner, np.searchsorted(workers, batch.worker_slots)
         stats, verdicts, profiles = learner.judge(workers, settings)
         worker_rows = stamp.frame(
-            "worker", learner.records.tell(workers, stats, verdicts, profiles)
+            "worker", learner.records.next_rows(workers, stats, verdicts, profiles)
         )
         crowd, basis = self.estimator.crowd(
             batch, scores.candidates, verdicts.guessing[present], verdicts.skipping[present]
@@ -187,8 +187,9 @@ class Project:
         scores = learner.fit(sample, settings)
 
         others = np.setdiff1d(sample.worker_slots, workers)
-        others = others[learner.records.is_news(others, *learner.judge(others, settings)[1:])]
-        columns = learner.records.tell(others, *learner.judge(others, settings))
+        _, verdicts, profiles = learner.judge(others, settings)
+        others = others[learner.records.differs_from_last_row(others, verdicts, profiles)]
+        columns = learner.records.next_rows(others, *learner.judge(others, settings))
         tables = {"workers": stamp.frame("worker", columns).sort("worker")}
         waiting = ~np.isin(slots, tasks) & ~self.revisions.final[slots]
         if settings.rule == "adaptive" and waiting.any():

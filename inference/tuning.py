@@ -1,7 +1,8 @@
-"""Every constant of the worker model and the verdicts, with its reason.
+"""The settings of the worker model and the verdicts, each with its reason.
 
 Those marked (tuned) were chosen on public sets; `benchmarks/leave_out.py` scores that choice with
-whole studies left out. The others follow from what they mean.
+whole studies left out. The others follow from what they mean. Pseudo-counts and margins of error
+stand beside their formulas.
 """
 
 import numpy as np
@@ -23,15 +24,23 @@ SHORTEST_RECORD = 3
 TABLE_CLASSES = 16
 # A label below this share of a question's answers may be a typo, and gets no column.
 TABLE_CLASS_SHARE = 0.002
-# Answers' worth of belief that each row of a table follows from the worker's skill. The weakest
-# suits people (tuned), and the answers pick another where workers have no habits of their own.
-TABLE_PRIORS = (4.0, 1000.0)
+# Answers' worth of belief that each row of a table follows from the worker's skill. The first
+# suits people (tuned), and the answers pick the second where workers all err alike.
+TABLE_PRIOR, FIRM_TABLE_PRIOR = 3.0, 1000.0
 # Workers who err together do so on some tasks: clear, middling and contested ones are told apart.
 SUBTYPES = 3
-# Subtypes multiply a table, so most answers must be from workers with so many a cell (tuned).
+# Subtypes multiply a table, so two thirds of the answers must come from tables with at least this
+# many answers for each cell (tuned).
 SUBTYPE_ANSWERS_PER_CELL = 50
 # Answers' worth of belief that a subtype is answered as its class, which ties the two (tuned).
 SUBTYPE_PRIOR = 4.0
+
+# A table cannot tell a biased worker from one who was dealt one class. It has no say from this
+# unevenness of assignment on, and the weighted vote stands (tuned).
+UNEVEN_ASSIGNMENT = 0.15
+# On public sets the tables' labels keep at least this share of the vote's weight. Below it, they
+# have collapsed.
+LEAST_SUPPORT = 0.85
 
 # Both fits stop when a round moves the estimates by less than this, or after so many rounds.
 TOLERANCE = 1e-3
@@ -44,39 +53,55 @@ MAX_ROUNDS = 20
 COPY_AGREEMENTS = (0.97, 0.88, 0.75)
 # Standard errors that set a group apart from chance, among thousands of workers.
 GROUP_EVIDENCE = 4.0
+# How far a group's agreement must exceed what its members' skills explain.
+GROUP_EXCESS = 0.3
+# Factions are looked for among workers below this share of the usual skill. One keeps its votes if
+# it agrees within itself at least this much of what the better workers do.
+POOR_SKILL_SHARE, RIVAL_AGREEMENT = 0.8, 0.8
 # Fewer who answer alike are more likely one person's accounts than a school of thought.
 SMALLEST_FACTION = 4
+
+# Gold counts as picked by hand if it differs from the rest by so many standard errors, and this.
+PICKED_GOLD_ERRORS, PICKED_GOLD_GAP = 3.5, 0.02
 
 # Confidence.
 
 # From this unevenness of difficulty on, a crowd is taken to err as people do, not as dice do.
-# So is one whose unevenness is not known to within twice this.
+# The same is assumed where the standard error of the unevenness is twice this.
 HUMAN_UNEVENNESS = 0.15
-# For such a crowd, n answers are worth n ** (1 - DISCOUNT) independent ones (tuned).
-DISCOUNT = 0.6
-# Its split vote is this much of the probability: workers differ most where truth is moot (tuned).
-VOTE_SHARE = 0.4
-# The share of tasks that mislead all of it, and more for the share of its answers guessed (tuned).
+# For such a crowd, the log odds from n answers are divided by (n + 2) ** DISCOUNT (tuned).
+DISCOUNT = 0.5
+# Its probabilities are mixed with the weighted vote's shares, at this weight (tuned).
+VOTE_SHARE = 0.3
+# It is all misled on a share of MISLED + MISLED_BY_GUESS × (1 − mean skill) of the tasks (tuned).
 MISLED, MISLED_BY_GUESS = 0.02, 0.1
+# How far gold can be expected to move the square root of that share.
+MISLED_SPREAD = 0.15
 # No run of votes proves a label: the true class may be one that nobody has given yet.
 MOST_SURE = 0.9999
 
 # Verdicts. These weigh harm to a worker, and are not fitted to any set.
 
-# No verdict rests on fewer checked answers.
+# No verdict rests on fewer checked answers, or skips.
 FEWEST_CHECKED = 10
-# The prior odds that a worker's answers carry no information, and that they have stopped doing so.
-UNINFORMATIVE_ODDS, LAPSE_ODDS = 1 / 6, 0.003
-# Of such workers, the share who try. Without times, spam probability stays below the rest.
+# The prior odds that a worker's answers are guesses, that they have lately become so, that they are
+# always one label, and that they are all skips on purpose.
+UNINFORMATIVE_ODDS, LAPSE_ODDS, CONSTANT_ODDS, SKIPPER_ODDS = 1 / 6, 0.003, 1 / 30, 0.02
+# The share of guessers who try. Without times, a guesser's spam probability stays below the rest.
 TRYING_SHARE, TRYING_SHARE_AFTER_LAPSE = 1 / 3, 1 / 4
 # The share of diligent workers whose times show nothing, which caps what times can prove.
 STEADY_SHARE = 0.1
-# The probability that convicts, which is more than a worker can reach without times.
-CONVICTS = 0.8
-# The probability that any other adverse finding needs.
-SURE = 0.9
-# The least skill of a reliable worker.
-RELIABLE_SKILL = 0.4
+# The probabilities needed for `reliable`, for `spammer`, and for any other adverse finding.
+LIKELY, CONVICTS, SURE = 0.75, 0.8, 0.9
+# The least skill of a reliable worker. A weak one is below it, and below this share of the others'.
+RELIABLE_SKILL, WEAK_SHARE_OF_PEERS = 0.4, 0.6
+# An adverse verdict must quote an accuracy below this, or at least so many rare classes missed.
+POOR_ACCURACY, FEWEST_MISSED = 0.75, 5
+# The others firmly oppose an answer that they give less than this chance. They do so wrongly on
+# this share of tasks. Somebody who tries leaves a favourite label on this share of such tasks.
+FIRMLY_OPPOSED, OTHERS_FIRMLY_WRONG, NOTICED = 0.2, 0.02, 0.4
+# Answers' worth of belief that an honest worker skips as often as the others on the same tasks.
+SKIP_RATE_PRIOR = 4.0
 
 # Windows.
 
@@ -84,5 +109,5 @@ RELIABLE_SKILL = 0.4
 SAMPLE_ANSWERS = 300_000
 # It is fitted again when the project has grown by this share, or when it has been paid for:
 # each window and each new answer earn the fitting of this many answers.
-REFIT_GROWTH = 0.15
+REFIT_GROWTH = 0.12
 REFIT_CREDIT_PER_WINDOW, REFIT_CREDIT_PER_ANSWER = 1000, 0.25

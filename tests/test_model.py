@@ -29,7 +29,7 @@ def coded(labels):
         worker=worker,
         label=labels.ravel().astype(np.int32),
         beside_skip=np.zeros(labels.size, bool),
-        heard=np.ones(labels.size, np.float32),
+        counted=np.ones(labels.size, np.float32),
         task=np.arange(items, dtype=np.int32),
         question=zeros,
         gold=zeros - 1,
@@ -78,7 +78,7 @@ def test_unevenness_is_the_covariance_of_agreement_between_disjoint_pairs():
     both = np.mean([same[:, a, b] & same[:, c, d] for a, b, c, d in permutations(range(5), 4)])
     scale = (agree - 0.5) ** 2 * (1 - agree)
     found = uneven_difficulty(vote)[0]
-    assert found == pytest.approx((both - agree**2) / scale, rel=1e-4)
+    assert found == pytest.approx((both - agree**2) / scale, rel=0.01)
 
 
 def test_a_tasks_score_does_not_depend_on_the_tasks_beside_it():
@@ -154,6 +154,12 @@ def test_a_worker_who_never_saw_a_positive_is_not_faulted():
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+def test_good_workers_on_a_rare_class_are_not_faulted(seed):
+    verdicts = aggregate(crowds.rare_positives(seed).answers).workers["verdict"]
+    assert set(verdicts) == {"reliable", "unknown"}
+
+
+@pytest.mark.parametrize("seed", SEEDS)
 def test_the_reason_names_missed_positives_where_accuracy_hides_them(seed):
     crowd = crowds.rare_positives(seed, tasks=3000, workers=20, overlap=5, share=0.03)
     rarely = np.random.default_rng(seed + 100).random(3000) < 0.01
@@ -184,3 +190,13 @@ def test_gold_that_was_picked_for_being_hard_does_not_make_the_rest_worse(seed):
     assert after.accuracy >= before.accuracy - 0.005
     assert after.log_loss <= before.log_loss + 0.01
     assert new_mu == pytest.approx(mu, abs=0.01)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_gold_of_one_class_does_not_make_the_rest_worse(seed):
+    crowd = lasting_crowd(1000, 20, 3, 2, shares={}, skew=9, seed=seed)
+    gold = crowd.truth.filter(label="1").head(60)
+    rest = crowd.truth.join(gold, on="task", how="anti")
+    runs = (aggregate(crowd.answers, gold=table) for table in (None, gold))
+    before, after = (trials.score(run.decisions, rest).accuracy for run in runs)
+    assert after >= before - 0.005

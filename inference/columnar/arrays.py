@@ -191,13 +191,6 @@ def each(work: Callable[[T], U], parts: Sequence[T]) -> list[U]:
         return list(pool.map(work, parts))
 
 
-def fill(length: int, values: Callable[[slice], np.ndarray], parts: list[slice]) -> np.ndarray:
-    """A float32 array whose every part is `values(part)`."""
-    result = np.empty(length, np.float32)
-    each(lambda part: result.__setitem__(part, values(part)), parts)
-    return result
-
-
 def row_max(matrix: np.ndarray) -> np.ndarray:
     # numpy reduces a short last axis one row at a time, which is many times slower than this.
     return reduce(np.maximum, matrix.T) if matrix.shape[1] <= 16 else matrix.max(axis=1)

@@ -12,7 +12,7 @@ from crowdsift.inference import tuning
 from crowdsift.inference.columnar import arrays
 from crowdsift.inference.models.vote import TINY, Vote
 from crowdsift.inference.state.packing import stored
-from crowdsift.inference.tasks.gold import looks_random
+from crowdsift.inference.tasks.gold import pairwise_agreement
 
 
 @stored
@@ -30,6 +30,9 @@ class Calibration:
         size = min(max(unevenness, -unevenness - 0.2, 0) / tuning.HUMAN_UNEVENNESS, 1)
         shown = size * np.clip(abs(unevenness) / error / 2 - 1, 0, 1)
         unknown = min(error / (2 * tuning.HUMAN_UNEVENNESS), 1) ** 2
+        # Items with few answers cannot show it, and may have few because those agreed.
+        few = float(np.mean(vote.answers.per_item < 4)) if vote.answers.items else 1
+        unknown = max(unknown, np.clip(4 * few - 1, 0, 1))
         guessed = 1 - float(skill.mean()) if len(skill) else 0.5
         dependence = float(max(shown, unknown))
         misled = dependence * (tuning.MISLED + tuning.MISLED_BY_GUESS * guessed)
@@ -40,37 +43,39 @@ class Calibration:
         # Where one class is nearly everything, there is little to be wrong about together.
         balance = np.minimum(2 * (1 - _chance_agreement(vote)), 1)[:, None]
         doubt = np.float32(self.dependence) * balance
-        shares = vote.candidates.total(skill * vote.voice) + np.float32(1e-6) * vote.prior
-        weight = arrays.row_sum(shares)[:, None]
-        shares /= weight
+        votes = vote.candidates.total(skill * vote.vote_share)
+        weight = arrays.row_sum(votes)[:, None] + np.float32(1e-9)
+        typical_skill = vote.answers.by_item(skill**2 * vote.vote_share)[:, None] / weight
+        typical_skill = typical_skill.astype(np.float32)
         # Kish's effective number: workers who guess add no evidence, so none is taken away.
-        squares = vote.answers.by_item(skill**2 * vote.voice).astype(np.float32)[:, None]
-        voices = (weight**2 / (squares + np.float32(1e-9))).clip(1)
+        effective_n = (weight / typical_skill.clip(1e-9)).clip(1)
+        # For a single answer, these shares are its posterior.
+        shares = (votes + (1 - typical_skill) * vote.prior) / (weight + 1 - typical_skill)
         scores = np.log(posterior + TINY)
-        scores[:, :-1] *= voices ** (-tuning.DISCOUNT * doubt)
+        scores[:, :-1] *= (effective_n + 2) ** (-tuning.DISCOUNT * doubt)
         scores[vote.prior == 0] = -np.inf
         probability = arrays.softmax_in_place(scores)
 
         probability += tuning.VOTE_SHARE * doubt * (shares - probability)
         probability += np.float32(self.misled) * balance * (vote.prior - probability)
-        return _with_leader(probability, posterior[:, :-1].argmax(axis=1), posterior)
+        return _keep_argmax(probability, posterior[:, :-1].argmax(axis=1), posterior)
 
     def corrected_by_gold(
         self, posterior: np.ndarray, vote: Vote, skill: np.ndarray
     ) -> "Calibration":
-        """Gold shows how often the crowd is misled, unless it was picked for being easy or hard."""
-        answers, items = vote.answers, vote.answers.gold_items
-        if not looks_random(answers, vote.candidates):
-            return self
-        known = vote.candidates.classes[items] == answers.gold[items, None]
-        trusting, blind = (
-            arrays.row_sum(replace(self, misled=x).apply(posterior, vote, skill)[items] * known)
+        """Gold that is a random sample shows how often the crowd is misled."""
+        items = vote.answers.gold_items
+        # The gold class's probability is linear in `misled`, so two values give it for all.
+        at_zero, at_half = (
+            arrays.row_sum(
+                replace(self, misled=x).apply(posterior, vote, skill)[items] * vote.gold_cells
+            )
             for x in (0, 0.5)
         )
-        shares = np.linspace(0, 0.9, 46) ** 2
-        fit = [np.log((trusting + 2 * x * (blind - trusting)).clip(1e-6)).sum() for x in shares]
-        prior = -0.5 * ((np.sqrt(shares) - np.sqrt(self.misled)) / 0.15) ** 2
-        return replace(self, misled=float(shares[np.argmax(prior + fit)]))
+        grid = np.linspace(0, 0.9, 46) ** 2
+        fit = [np.log((at_zero + 2 * x * (at_half - at_zero)).clip(1e-6)).sum() for x in grid]
+        prior = -0.5 * ((np.sqrt(grid) - np.sqrt(self.misled)) / tuning.MISLED_SPREAD) ** 2
+        return replace(self, misled=float(grid[np.argmax(prior + fit)]))
 
 
 def uneven_difficulty(vote: Vote) -> tuple[float, float]:
@@ -84,7 +89,8 @@ def uneven_difficulty(vote: Vote) -> tuple[float, float]:
         return 0, np.inf
     votes, count = vote.candidates.votes[items].astype(float), vote.answers.per_item[items] * 1.0
     pairs, triples = (arrays.row_sum(votes * (votes - 1) * x) for x in (1, votes - 2))
-    agree = pairs / (count * (count - 1))
+    agree = pairwise_agreement(votes, count)
+    # The U-statistic for two disjoint pairs that both agree.
     both_agree = (pairs**2 - 4 * triples - 2 * pairs) / (count * (count - 1))
     both_agree /= (count - 2) * (count - 3)
     chance = _chance_agreement(vote)[items]
@@ -101,8 +107,8 @@ def _chance_agreement(vote: Vote) -> np.ndarray:
     return arrays.row_sum(vote.prior[:, :-1] ** 2)
 
 
-def _with_leader(probability: np.ndarray, leader: np.ndarray, posterior: np.ndarray) -> np.ndarray:
-    """Cells that overtook the posterior's leader share their lead with it, and fall behind."""
+def _keep_argmax(probability: np.ndarray, leader: np.ndarray, posterior: np.ndarray) -> np.ndarray:
+    """Cells that passed the posterior's mode are pooled with it, and put just below it."""
     rows = np.flatnonzero(probability[:, :-1].argmax(axis=1) != leader)
     own = np.arange(len(rows)), leader[rows]
     changed, before = probability[rows], posterior[rows]

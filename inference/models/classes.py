@@ -12,7 +12,6 @@ from crowdsift.inference.models.calibration import Calibration
 from crowdsift.inference.models.confusion import Tables, fit_tables
 from crowdsift.inference.models.frequencies import Frequencies
 from crowdsift.inference.models.groups import NO_GROUP
-from crowdsift.inference.models.habits import Habits
 from crowdsift.inference.models.interface import (
     Answers,
     Assessment,
@@ -22,6 +21,7 @@ from crowdsift.inference.models.interface import (
     Scores,
 )
 from crowdsift.inference.models.pairs import Pairs
+from crowdsift.inference.models.survey import Survey
 from crowdsift.inference.models.vote import (
     CrowdSkills,
     Vote,
@@ -40,33 +40,38 @@ _AMPLE_ANSWERS = 30
 @dataclass(frozen=True)
 class WorkerParameters:
     skill: np.ndarray
-    record: np.ndarray  # checked answers; any gold answer makes it long enough to go by
+    has_record: np.ndarray  # enough checked answers, or any gold, to go by
     weighed_by_table: np.ndarray
     copies: np.ndarray  # the slot of the first of the worker's near copies, or NO_GROUP
     group: np.ndarray  # the same for any group
     dissents: np.ndarray
+    selective: np.ndarray
     raykar_yu: np.ndarray
 
     def at(self, slots: np.ndarray) -> "WorkerParameters":
         """The parameters of these workers, of whom some may be strangers."""
         return WorkerParameters(
-            *(
-                arrays.look_up_or(getattr(self, field.name), slots, unknown)
-                for field, unknown in zip(fields(self), _STRANGER, strict=True)
-            )
+            **{name: arrays.look_up_or(x, slots, _STRANGER[name]) for name, x in vars(self).items()}
         )
 
     def updated(self, slots: np.ndarray, fitted: "WorkerParameters") -> "WorkerParameters":
         everybody = self.at(np.arange(max(len(self.skill), int(slots.max(initial=-1)) + 1)))
-        for field in fields(self):
-            getattr(everybody, field.name)[slots] = getattr(fitted, field.name)
+        for name, values in vars(everybody).items():
+            values[slots] = getattr(fitted, name)
         return everybody
 
 
-_STRANGER = (np.nan, 0, False, NO_GROUP, NO_GROUP, False, np.nan)
-_NOBODY = WorkerParameters(
-    *(np.zeros(0, dtype) for dtype in ["f4", "f4", "?", "i4", "i4", "?", "f4"])
-)
+_STRANGER: dict[str, np.generic] = {
+    "skill": np.float32(np.nan),
+    "has_record": np.False_,
+    "weighed_by_table": np.False_,
+    "copies": np.int32(NO_GROUP),
+    "group": np.int32(NO_GROUP),
+    "dissents": np.False_,
+    "selective": np.float32(0.5),
+    "raykar_yu": np.float32(np.nan),
+}
+_NOBODY = WorkerParameters(**{name: np.zeros(0, x.dtype) for name, x in _STRANGER.items()})
 
 
 @stored
@@ -84,17 +89,16 @@ class ClassModel:
         self, sample: Answers, history: History, earlier: ClassParameters | None
     ) -> ClassParameters:
         answers = _thinned(sample)
-        frequencies = Frequencies.of(answers)
-        habits = Habits.of(answers, frequencies)
-        pairs, variety = Pairs.of(answers, habits), habits.variety(answers)
+        survey = Survey.of(answers)
+        frequencies, marginals = survey.frequencies, survey.marginals
+        pairs = Pairs.of(answers, marginals)
         copies = groups.find_copies(pairs)
-        candidates = frequencies.candidates(answers)
-        vote = Vote(answers, candidates, frequencies, groups.count_copies(answers, copies))
+        vote = Vote(answers, survey.candidates, frequencies, groups.count_copies(answers, copies))
 
-        skill, crowd = fit_skills(vote, history, variety)
-        record = answers.by_worker(answers.checked)
+        skill, crowd = fit_skills(vote, history, survey.variety, survey.selective)
+        checked = answers.by_worker(answers.checked)
         tally = vote.e_step(skill.take(answers.worker))
-        usual = usual_skill(skill, record)
+        usual = usual_skill(skill, checked)
         right = vote.candidates.of_answers(vote.with_gold(tally.posterior))
         dissent = groups.find_dissent(pairs, copies, skill, right, usual)
         if dissent.keeps_vote.any():
@@ -102,30 +106,36 @@ class ClassModel:
             tally = vote.e_step(skill.take(answers.worker))
 
         calibration = Calibration.of(vote, skill.take(answers.worker))
-        # A table cannot weigh a worker who gives one label or nothing: it sees only the label.
-        trust = variety * ~dissent.keeps_vote
+        table_weight = survey.table_weight * ~dissent.keeps_vote[marginals.worker]
         tables, raykar_yu = fit_tables(
-            vote, tally, habits, skill, trust, calibration.errors_go_together
+            vote,
+            tally,
+            marginals,
+            skill,
+            table_weight,
+            survey.item_weight,
+            calibration.errors_go_together,
         )
 
         # All that is known of a worker with one task is in that task, so scoring can work it out.
         skill[~answers.spans_tasks() & (history.checked == 0)] = np.nan
-        if len(answers.gold_items):
+        if len(answers.gold_items) and survey.gold_is_random:
             known = skill_of_strangers(vote, skill.take(answers.worker), crowd)
             posterior = tables.posterior(vote, vote.e_step(known))
             calibration = calibration.corrected_by_gold(posterior, vote, known)
 
         took_gold = answers.by_worker(answers.gold.take(answers.item) != NO_CLASS) > 0
-        record = record + history.checked
+        has_table = np.isin(answers.worker_slots, tables.keys[tables.table_weight > 0.5] >> 32)
         slots = np.append(answers.worker_slots, NO_GROUP)
         workers = WorkerParameters(
             skill=skill,
-            record=np.maximum(record, took_gold * tuning.SHORTEST_RECORD),
-            weighed_by_table=(trust > 0.5) & (record > tuning.FEWEST_CHECKED),
+            has_record=took_gold | (checked + history.checked >= tuning.SHORTEST_RECORD),
+            weighed_by_table=has_table & (checked >= tuning.FEWEST_CHECKED),
             copies=slots[copies],
             group=slots[np.where(copies != NO_GROUP, copies, dissent.group)],
             dissents=dissent.is_people,
-            raykar_yu=raykar_yu,
+            selective=survey.selective,
+            raykar_yu=np.where(checked > 0, raykar_yu, np.nan),
         )
         workers = (earlier.workers if earlier else _NOBODY).updated(answers.worker_slots, workers)
         return ClassParameters(frequencies, crowd, workers, tables, calibration)
@@ -149,7 +159,9 @@ class ClassModel:
 
     def profiles(self, workers: np.ndarray, parameters: ClassParameters) -> Profiles:
         found = parameters.workers.at(workers)
-        return Profiles(~np.isnan(found.skill), found.raykar_yu, found.group, found.dissents)
+        return Profiles(
+            ~np.isnan(found.skill), found.raykar_yu, found.group, found.dissents, found.selective
+        )
 
 
 def _score(
@@ -169,7 +181,7 @@ def _score(
     # Only a table can show that workers who agree are wrong.
     unanimous = arrays.row_max(candidates.votes) == answers.per_item
     by_vote = unanimous & nobody(workers.weighed_by_table)
-    by_vote |= nobody(workers.record >= tuning.SHORTEST_RECORD) & _asked_alone(answers)
+    by_vote |= nobody(workers.has_record) & _asked_alone(answers)
 
     known = vote.with_gold(posterior)
     right = candidates.of_answers(known)
@@ -177,7 +189,7 @@ def _score(
         right=right,
         support=tally.support,
         chance=vote.chance_of_support(parameters.crowd.prevalence),
-        weight=skill * vote.voice,
+        weight=skill * vote.vote_share,
         rare=(1 - known[:, 0]).take(answers.item),
         rare_right=right * (answers.label != candidates.classes[:, 0].take(answers.item)),
     )

@@ -3,9 +3,8 @@
 They refine the weighted vote among a question's common classes. A worker has a table for each
 question, which leans on that worker's skill.
 
-Tables alone collapse when tasks are not dealt at random: a worker who met only cats looks like one
-who always says "cat". So a task's prior follows the classes that its workers were dealt, as the
-other workers' answers show them.
+Tables collapse when tasks are not dealt at random: a worker who met only cats looks like one who
+always says "cat". So each table has a weight, and the vote gives the rest of the evidence.
 
 Where workers err together, each class is split into hidden subtypes with a table each, as in EBCC
 (Li, Rubinstein and Cohn 2019).
@@ -21,9 +20,10 @@ from scipy.special import gammaln
 from crowdsift.inference import tuning
 from crowdsift.inference.columnar import arrays
 from crowdsift.inference.columnar.arrays import normalised
-from crowdsift.inference.models.habits import Habits, worker_questions
+from crowdsift.inference.models.marginals import Marginals, worker_questions
 from crowdsift.inference.models.vote import TINY, Tally, Vote
 from crowdsift.inference.state.packing import stored
+from crowdsift.inference.tasks.vocabulary import NO_CLASS
 
 
 @stored
@@ -32,8 +32,7 @@ class Tables:
     """A state is a true class and a subtype."""
 
     keys: np.ndarray  # for each table, ascending: its worker's slot and its question's
-    trust: np.ndarray  # for each table: the share of an answer's evidence that comes from it
-    dealt: np.ndarray  # [table, true]: the log of how far its tasks' classes are from the usual
+    table_weight: np.ndarray  # for each table: the share of an answer's evidence that comes from it
     log_likelihood: np.ndarray  # [table, given, true, subtype]
     log_prior: np.ndarray  # [question, true, subtype]
 
@@ -42,7 +41,7 @@ class Tables:
         pair, worker, question = worker_questions(vote.answers)
         keys = _keys(vote.answers.worker_slots[worker], question)
         table = arrays.find_sorted(self.keys, keys).astype(np.int32).take(pair)
-        evidence = _Evidence(vote, tally, table, self.trust, self.dealt)
+        evidence = _Evidence(vote, tally, table, self.table_weight)
         among_common = np.einsum("iks->ik", evidence.e_step(self.log_likelihood, self.log_prior))
         posterior, columns = tally.posterior.copy(), among_common.shape[1]
         posterior[:, :columns] = among_common * arrays.row_sum(posterior[:, :columns])[:, None]
@@ -52,37 +51,41 @@ class Tables:
 def fit_tables(
     vote: Vote,
     tally: Tally,
-    habits: Habits,
+    marginals: Marginals,
     skill: np.ndarray,
-    trust: np.ndarray,
+    table_weight: np.ndarray,
+    item_weight: np.ndarray,
     errors_go_together: bool,
 ) -> tuple[Tables, np.ndarray]:
-    """The tables, and each worker's Raykar-Yu score. `skill` and `trust` are each worker's."""
+    """The tables, and each worker's Raykar-Yu score.
+
+    `skill` is each worker's, and `table_weight` is each worker's on each question.
+    """
     answers, frequencies = vote.answers, vote.frequencies
-    sizes = arrays.row_sum(habits.counts[:, :-1])
+    sizes = arrays.row_sum(marginals.counts[:, :-1])
     # Fewer answers would teach a table nothing, and its size would outgrow them.
     kept = np.flatnonzero(sizes > max(tuning.SHORTEST_RECORD, frequencies.columns / 2))
-    keys = _keys(answers.worker_slots[habits.worker[kept]], habits.question[kept])
+    keys = _keys(answers.worker_slots[marginals.worker[kept]], marginals.question[kept])
     kept, keys = kept[np.argsort(keys)], np.sort(keys)
-    worker, question = habits.worker[kept], habits.question[kept]
+    worker, question = marginals.worker[kept], marginals.question[kept]
     number = np.full(len(sizes), -1, np.int32)
     number[kept] = np.arange(len(kept))
-    table = number.take(habits.pair)
-    trust = trust[worker].astype(np.float32)
-    evidence = _Evidence(vote, tally, table, trust, _dealt(vote, table, question))
+    table = number.take(marginals.row)
+    table_weight = table_weight[kept].astype(np.float32)
+    evidence = _Evidence(vote, tally, table, table_weight)
 
     shares = frequencies.common_shares
     cells = (shares > 0).sum(axis=1)[question] ** 2
     rich = sizes[kept][sizes[kept] >= tuning.SUBTYPE_ANSWERS_PER_CELL * cells].sum()
     subtypes = tuning.SUBTYPES if errors_go_together and rich > 2 / 3 * len(answers) else 1
-    luck = arrays.row_sum(shares**2)[question]
-    learner = _Learner(evidence, question, skill[worker] + (1 - skill[worker]) * luck)
-    posterior = learner.reveal_gold(_first_posterior(vote, tally, subtypes))
-    strength = (
-        learner.best_strength(vote.with_gold(tally.posterior))
-        if subtypes == 1
-        else tuning.TABLE_PRIORS[0]
+    chance_accuracy = arrays.row_sum(shares**2)[question]
+    learner = _MStep(
+        evidence, question, skill[worker] + (1 - skill[worker]) * chance_accuracy, item_weight
     )
+    posterior = learner.reveal_gold(_first_posterior(vote, tally, subtypes))
+    strength = np.full(len(keys), tuning.TABLE_PRIOR, np.float32)
+    if subtypes == 1:
+        strength = learner.prior_strengths(vote.with_gold(tally.posterior))
     for _ in range(tuning.MAX_ROUNDS):
         counts, log_likelihood, log_prior = learner.m_step(posterior, strength)
         before = posterior
@@ -90,12 +93,15 @@ def fit_tables(
         if np.abs(posterior - before).sum() <= 2 * tuning.TOLERANCE * answers.items:
             break
 
+    if _has_collapsed(posterior, vote, tally):
+        table_weight[:], log_prior[:] = 0, np.log(shares + TINY)[:, :, None]
+
     scores = raykar_yu(np.einsum("lkst->tlk", counts).astype(float))
     weights = np.where(np.isnan(scores), 0, sizes[kept])
     total, weight = (
         np.bincount(worker, x, answers.workers) for x in (np.nan_to_num(scores) * weights, weights)
     )
-    tables = Tables(keys, trust, evidence.dealt, log_likelihood, log_prior)
+    tables = Tables(keys, table_weight, log_likelihood, log_prior)
     return tables, arrays.ratio(total, weight)
 
 
@@ -119,8 +125,7 @@ class _Evidence:
     vote: Vote
     tally: Tally
     table: np.ndarray  # for each answer, or -1
-    trust: np.ndarray
-    dealt: np.ndarray
+    table_weight: np.ndarray
 
     @cached_property
     def columns(self) -> int:
@@ -135,11 +140,10 @@ class _Evidence:
         """The answers that a table covers."""
         return arrays.where((self.table >= 0) & (self.column >= 0))
 
-    def matrix(self, values: np.ndarray, by_column: bool = True) -> sparse.csr_array:
-        """[item, table and given column], or [item, table], from a value for each answer."""
-        width = self.columns if by_column else 1
-        places = self.table[self.rows] * np.int32(width) + self.column[self.rows] * by_column
-        shape = (self.vote.answers.items, len(self.trust) * width)
+    def matrix(self, values: np.ndarray) -> sparse.csr_array:
+        """[item, table and given column], from a value for each answer."""
+        places = self.table[self.rows] * np.int32(self.columns) + self.column[self.rows]
+        shape = (self.vote.answers.items, len(self.table_weight) * self.columns)
         return sparse.csr_array((values[self.rows], places, self._starts), shape)
 
     def e_step(self, log_likelihood: np.ndarray, log_prior: np.ndarray) -> np.ndarray:
@@ -148,7 +152,7 @@ class _Evidence:
         scores = self._weighted @ log_likelihood.reshape(-1, states)
         scores = scores.reshape(-1, *log_prior.shape[1:])
         scores += arrays.look_up_or(log_prior, self.vote.answers.question, 0)
-        scores += self._fixed[:, :, None]
+        scores += self._from_vote[:, :, None]
         return arrays.softmax_in_place(scores.reshape(-1, states)).reshape(scores.shape)
 
     @cached_property
@@ -160,57 +164,58 @@ class _Evidence:
         return np.append(np.int32(0), np.cumsum(counts, dtype=np.int32))
 
     @cached_property
-    def _trusted(self) -> np.ndarray:
+    def _by_table(self) -> np.ndarray:
         """For each answer, the part of a full vote that its table weighs."""
-        return np.append(self.trust, np.float32(0)).take(self.table) * self.vote.voice
+        return np.append(self.table_weight, np.float32(0)).take(self.table) * self.vote.vote_share
 
     @cached_property
     def _weighted(self) -> sparse.csr_array:
-        return self.matrix(self._trusted)
+        return self.matrix(self._by_table)
 
     @cached_property
-    def _fixed(self) -> np.ndarray:
-        """[item, true]: log odds from the rest of the vote, and from how tasks were dealt."""
-        vote = self.vote
-        scores = vote.candidates.total(self.tally.weight * (vote.voice - self._trusted))
-        # Workers who share a task were often dealt the same run of tasks, so their mixes of
-        # classes are neither one piece of evidence nor independent ones.
-        overlap = np.sqrt(vote.answers.per_item.clip(1), dtype=np.float32)[:, None]
-        dealt = self.matrix(self._trusted, by_column=False) @ self.dealt
-        return scores[:, : self.columns] + dealt / overlap
+    def _from_vote(self) -> np.ndarray:
+        """[item, true]: the log odds that the tables leave to the vote."""
+        weights = self.tally.weight * (self.vote.vote_share - self._by_table)
+        return self.vote.candidates.total(weights)[:, : self.columns]
 
 
 @dataclass(frozen=True)
-class _Learner:
+class _MStep:
     """Arrays here have the table as their last axis, along which numpy is quick."""
 
     evidence: _Evidence
     question: np.ndarray  # for each table
     accuracy: np.ndarray  # for each table: what its worker's skill implies
+    item_weight: np.ndarray
 
     def reveal_gold(self, posterior: np.ndarray) -> np.ndarray:
         vote = self.evidence.vote
         if len(items := vote.answers.gold_items):
-            known = (
-                vote.answers.gold[items] == vote.candidates.classes[items, : posterior.shape[1]].T
-            )
-            posterior[items] = normalised(posterior[items] + TINY) * known.T[:, :, None]
+            known = vote.gold_cells[:, : posterior.shape[1], None]
+            posterior[items] = normalised(posterior[items] + TINY) * known
         return posterior
 
-    def best_strength(self, posterior: np.ndarray) -> float:
-        """The prior's, by the marginal likelihood of the counts under the vote's posterior."""
+    def prior_strengths(self, posterior: np.ndarray) -> np.ndarray:
+        """For each table, by the marginal likelihood of its counts under the vote's posterior.
+
+        The weak prior is for a crowd whose workers err in their own ways, or one who clearly does.
+        """
         among_common = normalised(posterior[:, : self.evidence.columns] + TINY)
         counts = self._counts(among_common[:, :, None])[:, :, 0]
-        some = slice(None, None, counts.size // 200_000 + 1)
-        table, counts = self._implied_tables(counts)[..., some], counts[..., some].astype(float)
-        fits = []
-        for strength in tuning.TABLE_PRIORS:
-            cells = gammaln(counts + strength * table) - gammaln(strength * table)
-            fits.append(cells.sum() - (gammaln(counts.sum(0) + strength) - gammaln(strength)).sum())
-        return tuning.TABLE_PRIORS[np.argmax(fits)]
+        table, met = self._implied_tables(counts), np.nonzero(counts > 1e-3)
+        given, implied, totals = counts[met].astype(float), table[met], counts.sum(0, dtype=float)
+
+        def fit(strength: float) -> np.ndarray:
+            cells = gammaln(given + strength * implied) - gammaln(strength * implied)
+            rows = gammaln(totals + strength) - gammaln(strength)
+            return np.bincount(met[2], cells, counts.shape[2]) - rows.sum(axis=0)
+
+        gain = fit(tuning.TABLE_PRIOR) - fit(tuning.FIRM_TABLE_PRIOR)
+        own_ways = (gain.sum() > 0) | (gain > np.log(len(gain) + 1) + 3)
+        return np.where(own_ways, tuning.TABLE_PRIOR, tuning.FIRM_TABLE_PRIOR).astype(np.float32)
 
     def m_step(
-        self, posterior: np.ndarray, strength: float
+        self, posterior: np.ndarray, strength: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Counts [given, true, subtype, table], then `Tables`' log likelihood and log prior."""
         items, columns, subtypes = posterior.shape
@@ -239,22 +244,23 @@ class _Learner:
         shares = self.evidence.vote.frequencies.common_shares
         eye = np.eye(len(counts), dtype=np.float32)
         crowd = arrays.sum_by(self.question, counts.reshape(eye.size, -1).T, len(shares))
-        errors = (crowd.reshape(-1, *eye.shape) + shares[:, :, None]) * (1 - eye)
+        imagined = 2 * len(eye) * normalised(shares + TINY)[:, :, None]
+        errors = (crowd.reshape(-1, *eye.shape) + imagined) * (1 - eye)
         errors /= errors.sum(axis=1, keepdims=True) + TINY
         errors = np.moveaxis(errors, 0, -1).take(self.question, axis=2)
         return errors + self.accuracy.astype(np.float32) * (eye[:, :, None] - errors) + 1e-7
 
     @cached_property
     def _teaches(self) -> np.ndarray:
-        """For each item, how far it is a checked example of a common class."""
+        """For each item, how far it is an example of a common class."""
         vote, columns = self.evidence.vote, self.evidence.columns
         common = arrays.row_sum(vote.with_gold(self.evidence.tally.posterior)[:, :columns])
-        return common * vote.answers.checked_items
+        return common * self.item_weight
 
     @cached_property
     def _by_answer(self) -> sparse.csc_array:
         vote = self.evidence.vote
-        return self.evidence.matrix(self._teaches.take(vote.answers.item) * vote.answers.heard).T
+        return self.evidence.matrix(self._teaches.take(vote.answers.item) * vote.answers.counted).T
 
     @cached_property
     def _by_question(self) -> sparse.csc_array:
@@ -271,7 +277,7 @@ def _keys(worker_slots: np.ndarray, questions: np.ndarray) -> np.ndarray:
 def _first_posterior(vote: Vote, tally: Tally, subtypes: int) -> np.ndarray:
     """Subtypes start as a class's clear, middling and contested items under a plain vote."""
     columns = vote.frequencies.columns
-    shares = normalised(vote.candidates.total(vote.voice)[:, :columns] + TINY)
+    shares = normalised(vote.candidates.total(vote.vote_share)[:, :columns] + TINY)
     if subtypes == 1:
         return ((shares + normalised(tally.posterior[:, :columns] + TINY)) / 2)[:, :, None]
     questions = np.ascontiguousarray(vote.answers.question)
@@ -282,25 +288,10 @@ def _first_posterior(vote: Vote, tally: Tally, subtypes: int) -> np.ndarray:
     return shares[:, :, None] * split.reshape(*shares.shape, subtypes)
 
 
-def _dealt(vote: Vote, table: np.ndarray, question: np.ndarray) -> np.ndarray:
-    """[table, true]: the log of the others' answers' mix on these tasks, over their usual mix."""
-    answers, columns = vote.answers, vote.frequencies.columns
-    votes = vote.candidates.votes[:, :columns]
-    others = (arrays.row_sum(votes) - 1).take(answers.item)
-    column = vote.frequencies.column.take(answers.label)
-    rows = np.flatnonzero((table >= 0) & (column >= 0) & (others > 0))
-    item, table, column, others = (x[rows] for x in (answers.item, table, column, others))
-    mix = votes.take(item, axis=0)
-    mix[np.arange(len(rows)), column] -= 1
-    mix /= others[:, None]
-
-    tables, questions = len(question), len(vote.frequencies.common)
-    sums, count = arrays.sum_by(table, mix, tables), np.bincount(table, minlength=tables)[:, None]
-    usual = arrays.sum_by(question, sums, questions) + vote.frequencies.common_shares + TINY
-    usual = normalised(usual).take(question, axis=0)
-    excess = sums - count * usual
-    # Under random dealing the excess is about as large as this noise, and is shrunk to nothing.
-    squares = np.bincount(table, arrays.row_sum(mix**2), tables)
-    noise = squares + arrays.row_sum(usual * (count * usual - 2 * sums))
-    real = (1 - arrays.ratio(noise, arrays.row_sum(excess**2), 1)).clip(0, 1)[:, None]
-    return np.log1p(real * excess / (count + 2) / usual).astype(np.float32)
+def _has_collapsed(posterior: np.ndarray, vote: Vote, tally: Tally) -> bool:
+    """Whether the tables' labels have lost much of the weight that the vote's labels have."""
+    items = np.flatnonzero(vote.answers.gold == NO_CLASS)
+    weights = vote.candidates.total(tally.weight * vote.vote_share)[items, : posterior.shape[1]]
+    chosen = np.einsum("iks->ik", posterior[items]).argmax(axis=1)
+    kept = weights[np.arange(len(items)), chosen].sum()
+    return bool(kept < tuning.LEAST_SUPPORT * arrays.row_max(weights).sum())

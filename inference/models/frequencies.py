@@ -20,18 +20,23 @@ class Frequencies:
     column: np.ndarray  # for each class, or -1
     common: np.ndarray  # [question, column]: the class, or NO_CLASS
     unseen: np.ndarray  # for each question: the share of a class that the sample lacked
+    # The most cells for other classes. One task with very many different answers must not widen
+    # every other task's row.
+    room: int
 
     @staticmethod
-    def of(answers: Answers) -> "Frequencies":
+    def of(
+        answers: Answers, weight: np.ndarray | float = 1, item_weight: np.ndarray | float = 1
+    ) -> "Frequencies":
+        """Each answer has a `weight` within its item."""
         classes = int(answers.label.max(initial=0)) + 1
         questions = int(answers.question.max(initial=0)) + 1
         question = np.zeros(classes, np.int32)
         question[answers.label] = arrays.take(answers.question, answers.item)
         # Each item counts once, since gold and hard tasks often get far more answers.
-        weight = answers.heard + np.float32(1e-3)
-        items = np.bincount(
-            answers.label, weight / answers.by_item(weight).take(answers.item), classes
-        )
+        weight = answers.counted * weight + np.float32(1e-3)
+        weight *= (item_weight / answers.by_item(weight).clip(1e-9)).take(answers.item)
+        items = np.bincount(answers.label, weight, classes)
         asked = np.bincount(question, items, questions).clip(1)
         # An item must not be its own prior, so an average one is left out. A class gets one
         # imagined item, or less if it is only a stray answer.
@@ -50,7 +55,10 @@ class Frequencies:
         column = np.full(classes, -1, np.int8)
         column[common[common != NO_CLASS]] = np.nonzero(common != NO_CLASS)[1]
         unseen = 1 / (totals + 1)
-        return Frequencies(share.astype(np.float32), column, common, unseen.astype(np.float32))
+        room = int(np.clip(4 * len(answers) // max(answers.items, 1), 32, 256))
+        return Frequencies(
+            share.astype(np.float32), column, common, unseen.astype(np.float32), room
+        )
 
     @property
     def columns(self) -> int:
@@ -71,12 +79,10 @@ class Frequencies:
         column = arrays.look_up_or(self.column, label, -1).astype(np.intp)
         others = np.flatnonzero(column < 0)
         rank = _ranks_by_votes(item[others], label[others], others >= len(answers))
-        # One task with very many different answers must not widen every other task's row.
-        room = max(tuning.TABLE_CLASSES, 4 * len(item) // max(answers.items, 1))
         column[others] = self.columns + rank
-        width = self.columns + min(int(rank.max(initial=-1)) + 1, room) + 1
+        width = self.columns + min(int(rank.max(initial=-1)) + 1, self.room) + 1
         cell = item * np.intp(width) + column
-        cell[others[rank >= room]] = answers.items * width
+        cell[others[rank >= self.room]] = answers.items * width
 
         flat = np.full(answers.items * width + 1, NO_CLASS, np.int32)
         flat[cell[others]] = label[others]

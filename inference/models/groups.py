@@ -26,25 +26,29 @@ def find_copies(pairs: Pairs) -> np.ndarray:
     # So many pairs are tried that a few will agree on all their items by luck.
     needed = np.log(len(pairs.left) + 1) + tuning.GROUP_EVIDENCE
     close = np.flatnonzero(agreement.kappa >= min(tuning.COPY_AGREEMENTS))
-    striking = np.zeros(len(pairs.left), bool)
-    striking[close] = _surprise(agreement[close], 0) >= needed
-    known = tried = np.zeros(len(pairs.left), bool)
+    significant = np.zeros(len(pairs.left), bool)
+    significant[close] = _log_likelihood_ratio(agreement[close], 0) >= needed
+    merged = tried = np.zeros(len(pairs.left), bool)
     for level in tuning.COPY_AGREEMENTS:
-        linked = known | (striking & (agreement.kappa >= level))
+        linked = merged | (significant & (agreement.kappa >= level))
         if not (linked & ~tried).any():
             continue
         tried = linked
         clusters = _Clusters.of(pairs, linked)
-        # Were a cluster's members independent, the others' agreement with them would give away
-        # their skill. The bounds lean toward that, since merging honest workers loses evidence.
-        rest = clusters.others.kappa - 1.5 * clusters.others.error(clusters.others.count)
-        across = np.abs(clusters.across.kappa) + clusters.across.error(clusters.items) / 2
+        # For independent workers kappa(a, b) = skill(a) × skill(b), so kappa within a cluster would
+        # be across² / others. The bounds lean toward that: merging honest workers loses evidence.
+        rest = clusters.others.kappa - 1.5 * clusters.others.standard_error(clusters.others.count)
+        across = np.abs(clusters.across.kappa) + clusters.across.standard_error(clusters.items) / 2
         implied = arrays.ratio(across**2, rest * (rest > 0.03), 1).clip(0, 1)
-        alike = _surprise(clusters.within, implied) >= needed * (clusters.size - 1).clip(1)
-        alike &= clusters.within.kappa > np.maximum(implied + 0.2, min(tuning.COPY_AGREEMENTS))
-        alike &= ~clusters.could_be_people
+        alike = _log_likelihood_ratio(clusters.within, implied) >= needed * (
+            clusters.size - 1
+        ).clip(1)
+        alike &= clusters.within.kappa > np.maximum(
+            implied + tuning.GROUP_EXCESS, min(tuning.COPY_AGREEMENTS)
+        )
+        alike &= ~clusters.could_be_people | (clusters.size < tuning.SMALLEST_FACTION)
         copies = np.where(alike[clusters.number], clusters.first_member, copies)
-        known = (copies[pairs.left] == copies[pairs.right]) & (copies[pairs.left] != NO_GROUP)
+        merged = (copies[pairs.left] == copies[pairs.right]) & (copies[pairs.left] != NO_GROUP)
     return copies
 
 
@@ -76,34 +80,43 @@ def find_dissent(
     Two such workers may share only a few items, so each is compared with all the others at once.
     """
     answers = pairs.answers
-    members = (skill < 0.75 * usual_skill) & (copies == NO_GROUP)
+    poor = skill < tuning.POOR_SKILL_SHARE * usual_skill
+    members = poor & (copies == NO_GROUP)
     among = np.flatnonzero((members[pairs.left] & members[pairs.right]).take(pairs.pair))
     first, second = pairs.first[among], pairs.second[among]
     chance = np.zeros(len(among))
-    for own, other, habit in (
-        (first, second, pairs.first_habit),
-        (second, first, pairs.second_habit),
+    for own, other, by_chance in (
+        (first, second, pairs.first_chance),
+        (second, first, pairs.second_chance),
     ):
         knows = skill.take(answers.worker.take(own))
-        chance += (knows * right.take(other) + (1 - knows) * habit[among]) / 2
+        chance += (knows * right.take(other) + (1 - knows) * by_chance[among]) / 2
     expected = np.bincount(pairs.pair[among], chance, len(pairs.left))
     excess = Agreement(pairs.agreement.count, pairs.agreement.agreed, expected)
 
-    everybody, record = np.arange(answers.workers), answers.by_worker()
+    everybody, given = np.arange(answers.workers), answers.by_worker()
     # Poor workers who have nothing in common dilute the first measure, and drop out of the next.
-    for evidence, least in (tuning.GROUP_EVIDENCE / 2, 0), (tuning.GROUP_EVIDENCE, 0.3):
+    for evidence, least in (
+        (tuning.GROUP_EVIDENCE / 2, 0),
+        (tuning.GROUP_EVIDENCE, tuning.GROUP_EXCESS),
+    ):
         both = np.flatnonzero(members[pairs.left] & members[pairs.right])
         pooled = pairs.on_both_sides(excess, everybody, both)
-        members = members & (pooled.kappa > np.maximum(evidence * pooled.error(2 * record), least))
-    linked = members[pairs.left] & members[pairs.right] & (excess.kappa > 0.3)
+        members = members & (
+            pooled.kappa > np.maximum(evidence * pooled.standard_error(2 * given), least)
+        )
+    linked = members[pairs.left] & members[pairs.right] & (excess.kappa > tuning.GROUP_EXCESS)
     if not linked.any():
         nobody = np.zeros(answers.workers, bool)
         return Dissent(np.full(answers.workers, NO_GROUP), nobody, nobody)
 
     clusters = _Clusters.of(pairs, linked)
     people = clusters.could_be_people & ~_fail_gold(answers, clusters.number)
-    # Under the vote's own assumptions, poorer workers cannot agree more than better ones do.
-    rival = people & (clusters.within.kappa > usual_skill**2)
+    # Under the vote's own assumptions, poorer workers cannot agree as much as better ones do.
+    both = ~poor[pairs.left] & ~poor[pairs.right]
+    better = pairs.agreement.sum_by(np.zeros(len(both), int), 1, both)
+    bar = better.kappa if better.count[0] >= 30 else usual_skill**2
+    rival = people & (clusters.within.kappa > tuning.RIVAL_AGREEMENT * bar)
     group = np.where(clusters.size[clusters.number] > 1, clusters.first_member, NO_GROUP)
     return Dissent(group, people[clusters.number], rival[clusters.number])
 
@@ -143,13 +156,13 @@ class _Clusters:
 
     @property
     def could_be_people(self) -> np.ndarray:
-        """Many members, who sometimes differ, and whose answers have to do with the others'."""
-        related = np.abs(self.across.kappa) > 2 * self.across.error(self.items)
+        """Its members sometimes differ, and their answers have to do with the others'."""
+        related = np.abs(self.across.kappa) > 2 * self.across.standard_error(self.items)
         differ = self.within.kappa < max(tuning.COPY_AGREEMENTS)
-        return (self.size >= tuning.SMALLEST_FACTION) & differ & related
+        return (self.size > 1) & differ & related
 
 
-def _surprise(agreement: Agreement, kappa: np.ndarray | float) -> np.ndarray:
+def _log_likelihood_ratio(agreement: Agreement, kappa: np.ndarray | float) -> np.ndarray:
     """The log likelihood ratio of the agreement seen, against that of this kappa."""
     count = agreement.count
     expected = (agreement.expected + kappa * (count - agreement.expected)).clip(1e-9, count - 1e-9)

@@ -26,7 +26,7 @@ class Answers:
     worker: np.ndarray  # a place in `worker_slots`
     label: np.ndarray  # the class given
     beside_skip: np.ndarray  # whether the worker skipped another question of the task
-    heard: np.ndarray  # 1, or 0 if the worker had stopped trying by then
+    counted: np.ndarray  # 1, or 0 if the worker had stopped trying by then
     # For each item.
     task: np.ndarray  # ascending
     question: np.ndarray
@@ -100,7 +100,7 @@ class Answers:
             rows = arrays.ranges(np.cumsum(self.per_item)[items] - counts, counts)
             item = np.repeat(np.arange(len(items), dtype=np.int32), counts)
         columns = [item]
-        for values in (self.worker, self.label, self.beside_skip, self.heard):
+        for values in (self.worker, self.label, self.beside_skip, self.counted):
             columns.append(arrays.take(values, rows))
         columns += [arrays.take(values, items) for values in (self.task, self.question, self.gold)]
         columns.append(self.worker_slots)
@@ -112,7 +112,7 @@ class History:
     """What is known of the sample's workers from answers outside it."""
 
     checked: np.ndarray  # how many such answers
-    skill_fit: np.ndarray  # [worker, skill level]: their log likelihood
+    skill_log_ratio: np.ndarray  # [worker, skill level]: their log likelihood, over guessing's
 
 
 @dataclass(frozen=True)
@@ -151,9 +151,14 @@ class Assessment:
     right: np.ndarray  # …everything
     support: np.ndarray  # …gold and the other workers' answers
     chance: np.ndarray  # …only how common its class is
+    # And for each answer:
     weight: np.ndarray  # the worker's skill, or less for a near copy
     rare: np.ndarray  # the probability that the true class is not the question's commonest
     rare_right: np.ndarray  # `right`, if the answer is not that class
+
+    def lift(self, rows: np.ndarray | slice) -> np.ndarray:
+        """Whatever a worker does without looking at the task, this has a mean of 1."""
+        return self.support[rows] / self.chance[rows]
 
 
 @dataclass(frozen=True)
@@ -172,6 +177,7 @@ class Profiles:
     raykar_yu: np.ndarray  # NaN without a confusion table
     group: np.ndarray  # the slot of one worker whose mistakes go with this one's, or -1
     dissents: np.ndarray  # the group answers alike, but unlike the crowd, and is no set of copies
+    selective: np.ndarray  # the probability of answering only where a favourite label applies
 
 
 Parameters = TypeVar("Parameters")

@@ -8,9 +8,10 @@ from scipy.sparse.csgraph import connected_components
 
 from crowdsift.inference import tuning
 from crowdsift.inference.columnar import arrays
+from crowdsift.inference.columnar.fingerprint import mix
 from crowdsift.inference.columnar.sums import Sums
-from crowdsift.inference.models.habits import Habits
 from crowdsift.inference.models.interface import Answers
+from crowdsift.inference.models.marginals import Marginals
 
 # These keep the work linear in the answers: one is compared with at most so many on its item, and
 # a large input's items are thinned to give about so many comparisons.
@@ -36,7 +37,7 @@ class Agreement(Sums):
         """Cohen's kappa: 0 as expected, and 1 if all agreed."""
         return arrays.ratio(self.agreed - self.expected, self.count - self.expected, 0)
 
-    def error(self, trials: np.ndarray) -> np.ndarray:
+    def standard_error(self, trials: np.ndarray) -> np.ndarray:
         """The standard error of kappa near 0, if only so many comparisons are independent."""
         odds = arrays.ratio(self.expected, self.count - self.expected, 1e6)
         return np.sqrt(arrays.ratio(odds, np.minimum(trials, self.count), 1e6))
@@ -44,13 +45,13 @@ class Agreement(Sums):
 
 @dataclass(frozen=True)
 class Pairs:
-    # For each comparison: its two answers, its pair of workers, and each one's habit of giving
+    # For each comparison: its two answers, its pair of workers, and each one's chance of giving
     # the other's label.
     first: np.ndarray
     second: np.ndarray
     pair: np.ndarray
-    first_habit: np.ndarray
-    second_habit: np.ndarray
+    first_chance: np.ndarray
+    second_chance: np.ndarray
     # For each pair of workers.
     left: np.ndarray
     right: np.ndarray
@@ -58,16 +59,16 @@ class Pairs:
     answers: Answers
 
     @staticmethod
-    def of(answers: Answers, habits: Habits) -> "Pairs":
+    def of(answers: Answers, marginals: Marginals) -> "Pairs":
         rows = np.flatnonzero((answers.by_worker() >= tuning.FEWEST_CHECKED).take(answers.worker))
         item = answers.item[rows]
         later = np.bincount(item, minlength=1).take(item) - arrays.ranks_in_runs(item) - 1
         later = np.minimum(later, _NEIGHBOURS)
-        later[item % (int(later.sum()) // _COMPARISONS + 1) > 0] = 0
+        later[mix(item + 1) % (int(later.sum()) // _COMPARISONS + 1) > 0] = 0
         first, second = np.repeat(rows, later), rows[arrays.ranges(np.arange(len(rows)) + 1, later)]
         left, right = answers.worker.take(first), answers.worker.take(second)
         pair, heads = arrays.group_numbers(np.minimum(left, right), np.maximum(left, right))
-        both = habits.of_giving(first, second), habits.of_giving(second, first)
+        both = marginals.chance_of_label(first, second), marginals.chance_of_label(second, first)
         agreement = Agreement(
             np.bincount(pair).astype(float),
             np.bincount(pair, answers.label.take(first) == answers.label.take(second)),
@@ -96,7 +97,7 @@ class Pairs:
         sides = [groups.take(answers.worker.take(rows)) for rows in (self.first, self.second)]
         across, item = sides[0] != sides[1], answers.item.take(self.first)
         agreed = answers.label.take(self.first) == answers.label.take(self.second)
-        each = Agreement(np.ones(len(item)), agreed, (self.first_habit + self.second_habit) / 2)
+        each = Agreement(np.ones(len(item)), agreed, (self.first_chance + self.second_chance) / 2)
         by_item = each.sum_by(item, answers.items, across)
         group, item = np.concatenate([side[across] for side in sides]), np.tile(item[across], 2)
         met = arrays.group_numbers(group, item)[1]

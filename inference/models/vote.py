@@ -45,9 +45,15 @@ class Vote:
         return self.frequencies.chance(self.answers.label, questions)
 
     @cached_property
-    def voice(self) -> np.ndarray:
+    def vote_share(self) -> np.ndarray:
         """For each answer, the part of a full vote that it has."""
-        return (self.answers.heard / self.copies).astype(np.float32)
+        return (self.answers.counted / self.copies).astype(np.float32)
+
+    @cached_property
+    def gold_cells(self) -> np.ndarray:
+        """[gold item, cell]: whether that is the known class."""
+        items = self.answers.gold_items
+        return self.candidates.classes[items] == self.answers.gold[items, None]
 
     @cached_property
     def _log_prior(self) -> np.ndarray:
@@ -63,7 +69,7 @@ class Vote:
 
     def e_step(self, skill: np.ndarray) -> Tally:
         """From the skill behind each answer."""
-        weight = np.log(1 + skill / ((1 - skill) * self.chance)) * self.answers.heard
+        weight = np.log(1 + skill / ((1 - skill) * self.chance)) * self.answers.counted
         scores = self.candidates.total(weight / self.copies) + self._log_prior
         given = self.candidates.of_answers(scores) - weight
         # Taken apart from the other cells' sum, since 1 - posterior has no digits left near 1.
@@ -79,18 +85,16 @@ class Vote:
         return Tally(odds / total.astype(np.float32)[:, None], weight, support)
 
     def prevalence(self, tally: Tally) -> np.ndarray:
-        """Each common class's share of the checked items, leaning on its share of the answers."""
-        answers, frequencies = self.answers, self.frequencies
+        """Each common class's share of the items, leaning on its share of the answers."""
+        frequencies, question = self.frequencies, np.ascontiguousarray(self.answers.question)
         posterior = self.with_gold(tally.posterior)[:, : frequencies.columns]
-        questions, checked = np.ascontiguousarray(answers.question), answers.checked_items
-        found = arrays.sum_by(questions, posterior * checked[:, None], len(frequencies.common))
-        items = np.bincount(questions, checked, len(found)).clip(1)[:, None]
+        found = arrays.sum_by(question, posterior, len(frequencies.common))
+        items = np.bincount(question, minlength=len(found)).clip(1)[:, None]
         # As in the shares, an average item is left out.
         found = found * (1 - 1 / items) + tuning.PREVALENCE_PRIOR * frequencies.common_shares
+        found /= items - 1 + tuning.PREVALENCE_PRIOR
         prevalence, common = frequencies.share.copy(), frequencies.common != NO_CLASS
-        prevalence[frequencies.common[common]] = (found / (items - 1 + tuning.PREVALENCE_PRIOR))[
-            common
-        ]
+        prevalence[frequencies.common[common]] = found[common]
         return prevalence
 
     def chance_of_support(self, prevalence: np.ndarray) -> np.ndarray:
@@ -102,11 +106,11 @@ class Vote:
         """[item, cell], with each gold item's probability moved to its known class."""
         if len(items := self.answers.gold_items):
             posterior = posterior.copy()
-            posterior[items] = self.candidates.classes[items] == self.answers.gold[items, None]
+            posterior[items] = self.gold_cells
         return posterior
 
 
-def skill_fit(lift: np.ndarray, worker: np.ndarray, workers: int) -> np.ndarray:
+def skill_log_ratio(lift: np.ndarray, worker: np.ndarray, workers: int) -> np.ndarray:
     """[worker, skill level]: the log likelihood of the answers, less that of mere guessing.
 
     An answer's `lift` is its support over its chance. Whatever a worker does without looking at
@@ -130,29 +134,28 @@ class CrowdSkills:
     prevalence: np.ndarray  # for each class
 
 
-def fit_skills(vote: Vote, history: History, variety: np.ndarray) -> tuple[np.ndarray, CrowdSkills]:
+def fit_skills(
+    vote: Vote, history: History, variety: np.ndarray, selective: np.ndarray
+) -> tuple[np.ndarray, CrowdSkills]:
     """Each worker's skill and the crowd's, by expectation maximisation from a plain vote.
 
     Workers who always give the same label agree with each other whatever is true, and round after
     round they would talk up their own side. So as far as a worker's answers lack `variety`, that
-    worker has a plain vote, or none if the first round shows no skill.
+    worker has a plain vote if `selective`, and otherwise none.
     """
     answers = vote.answers
     skips = (answers.by_worker(answers.beside_skip) > 0).astype(np.intp)
-    record = answers.by_worker(answers.checked * vote.answers.heard) + history.checked
+    record = answers.by_worker(answers.checked * vote.answers.counted) + history.checked
     prior = np.full((2, len(tuning.SKILL_LEVELS)), 1 / len(tuning.SKILL_LEVELS), np.float32)
     skill = np.full(answers.workers, 0.5, np.float32)
-    for round_number in range(tuning.MAX_ROUNDS):
+    for _ in range(tuning.MAX_ROUNDS):
         tally = vote.e_step(skill.take(answers.worker))
         prevalence = vote.prevalence(tally)
         lift = _lift(vote, tally, vote.chance_of_support(prevalence))
-        likelihood = _likelihood(lift, answers.worker, answers.workers, history.skill_fit)
+        likelihood = _likelihood(lift, answers.worker, answers.workers, history.skill_log_ratio)
         prior = _m_step(likelihood, skips, prior)
         before, skill = skill, _expected_skill(likelihood, skips, record, prior)
-        if round_number == 0:
-            some_skill = likelihood[:, 1:].mean(axis=1)
-            informative = some_skill / (some_skill + likelihood[:, 0])
-        plain = informative * usual_skill(skill, record)
+        plain = selective * np.clip(usual_skill(skill, record), 0.3, 0.85)
         skill = (plain + variety * (skill - plain)).astype(np.float32)
         if np.abs(skill - before) @ record <= tuning.TOLERANCE * record.sum():
             break
@@ -184,27 +187,43 @@ def skill_of_strangers(vote: Vote, skill: np.ndarray, crowd: CrowdSkills) -> np.
 
 
 def _lift(vote: Vote, tally: Tally, chance: np.ndarray) -> np.ndarray:
-    return np.where(vote.answers.checked & (vote.answers.heard > 0), tally.support / chance, 1)
+    return np.where(vote.answers.checked & (vote.answers.counted > 0), tally.support / chance, 1)
 
 
 def _likelihood(
     lift: np.ndarray, worker: np.ndarray, workers: int, earlier: np.ndarray | float
 ) -> np.ndarray:
     """[worker, skill level], scaled to a sum of 1."""
-    return arrays.softmax_in_place((skill_fit(lift, worker, workers) + earlier).astype(np.float32))
+    return arrays.softmax_in_place(
+        (skill_log_ratio(lift, worker, workers) + earlier).astype(np.float32)
+    )
 
 
 def _m_step(likelihood: np.ndarray, skips: np.ndarray, prior: np.ndarray) -> np.ndarray:
     """How the crowd's skills are spread. Spammers rarely skip, so those who do have their own."""
-    imagined = tuning.SKILL_PRIOR_WORKERS / prior.shape[1]
     spreads = []
     for kind, spread in enumerate(prior):
         own = likelihood[arrays.where(skips == kind)]
+        imagined = tuning.SKILL_PRIOR_WORKERS * _likeliest_shape(own)
         # These steps are cheap, and with short records each moves the spread very little.
         for _ in range(5):
             spread = arrays.normalised(spread * ((1 / (own @ spread)) @ own) + imagined)
         spreads.append(spread)
     return np.array(spreads if skips.any() else spreads[:1] * 2, np.float32)
+
+
+def _likeliest_shape(likelihood: np.ndarray) -> np.ndarray:
+    """An even spread, or a narrow one as far as the workers look alike.
+
+    Without it, the luck of equal workers with short records would pass for differences in skill.
+    """
+    levels = tuning.SKILL_LEVELS
+    peaks = np.exp(-0.5 * ((levels - np.linspace(0.1, 0.96, 23)[:, None]) / 0.06) ** 2)
+    shapes = np.vstack([np.ones(len(levels)), peaks]) + 0.03
+    shapes = arrays.normalised(shapes).astype(np.float32)
+    fit = np.log(likelihood[:: len(likelihood) // 2000 + 1] @ shapes.T).sum(axis=0, dtype=float)
+    fit[0] += np.log(len(peaks))
+    return arrays.softmax_in_place(fit[None])[0].astype(np.float32) @ shapes
 
 
 def _expected_skill(

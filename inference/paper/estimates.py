@@ -10,7 +10,7 @@ from crowdsift.inference.paper.weights import Crowd
 from crowdsift.inference.paper.words import WordEstimate, estimate_words
 from crowdsift.inference.state.packing import stored
 from crowdsift.inference.tasks.batch import Batch
-from crowdsift.inference.tasks.gold import looks_random
+from crowdsift.inference.tasks.gold import is_as_hard_as_the_rest
 from crowdsift.inference.tasks.vocabulary import NO_CLASS
 
 # A window with fewer observations than this is topped up from earlier windows.
@@ -93,7 +93,7 @@ class Estimator:
     ) -> tuple[float, str]:
         answers = batch.answers
         hits = trials = 0.0
-        if batch.is_gold.any() and looks_random(answers, candidates):
+        if batch.is_gold.any() and is_as_hard_as_the_rest(answers, candidates):
             gold = answers.gold.take(answers.item[honest])
             hits, trials = (answers.label[honest] == gold).sum(), (gold != NO_CLASS).sum()
         self.by_gold = _topped_up(self.by_gold, hits, trials)

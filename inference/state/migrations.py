@@ -385,11 +385,13 @@ def _history(old: _OldRecords, classes: _Classes, vocabulary: Vocabulary) -> Wor
     answers.contradicted[:] = (sums["against"] + _MISLED * checked).clip(0, checked)
     chance = arrays.ratio(own("chance", "checked"), checked, 0.5).clip(0, 0.9)
     wrong_fit = np.log((1 + 1 / (1 - chance)) / 2)
-    answers.opposite_fit[:] = (checked - right) * wrong_fit - right * np.log(2)
+    answers.opposite_log_ratio[:] = (checked - right) * wrong_fit - right * np.log(2)
     # The mixture of typical answers that has the three known likelihoods gives the other levels'.
     known = np.array([own(f"knows_{skill}", "checked") for skill in _SKILLS])
     mixture = np.linalg.solve(np.log1p(np.outer(_SKILLS, _TYPICAL_GAINS)), known)
-    answers.skill_fit[:] = (np.log1p(np.outer(tuning.SKILL_LEVELS, _TYPICAL_GAINS)) @ mixture).T
+    answers.skill_log_ratio[:] = (
+        np.log1p(np.outer(tuning.SKILL_LEVELS, _TYPICAL_GAINS)) @ mixture
+    ).T
 
     for name in _MOMENTS:
         getattr(timing.slowness, name)[:] = own(f"robust_{name}", "robust_n")

@@ -95,7 +95,7 @@ class Batch:
             worker=arrays.take(self.worker, self.answered),
             label=arrays.take(self.label, self.answered),
             beside_skip=beside_skip,
-            heard=arrays.constant(1, len(item), np.float32),
+            counted=arrays.constant(1, len(item), np.float32),
             task=self.item_task,
             question=self.question,
             gold=self.gold,

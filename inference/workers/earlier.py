@@ -25,9 +25,11 @@ def earlier_stats(table: pl.DataFrame, names: pl.Series, classes: int, project: 
     hits = count * (skill + (1 - skill) / classes).clip(0, 1)
     answers, levels = stats.answers, tuning.SKILL_LEVELS
     answers.checked[places], answers.right[places] = count, count * accuracy
-    answers.skill_fit[places] = np.outer(hits, np.log1p(levels * (classes - 1)))
-    answers.skill_fit[places] += np.outer(count - hits, np.log1p(-levels))
-    answers.opposite_fit[places] = (count - hits) * np.log1p(0.5 / (classes - 1)) - hits * np.log(2)
+    answers.skill_log_ratio[places] = np.outer(hits, np.log1p(levels * (classes - 1)))
+    answers.skill_log_ratio[places] += np.outer(count - hits, np.log1p(-levels))
+    answers.opposite_log_ratio[places] = (count - hits) * np.log1p(
+        0.5 / (classes - 1)
+    ) - hits * np.log(2)
 
     timed = rows["timed_answers"].fill_null(0) * rows["timing_score"].is_not_null()
     times = timed.clip(0, _MOST_ANSWERS).to_numpy()

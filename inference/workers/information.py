@@ -8,6 +8,7 @@ from crowdsift.inference.workers.stats import PEER_LEVEL, AnswerStats
 
 # An informative worker's skill, where the others reach _FULL_SKILL, and the prior of each.
 _SKILLS, _PRIOR = np.array([0.1, 0.25, 0.55, 0.85]), np.array([0.005, 0.15, 0.45, 0.385])
+_MIDDLING = 2
 _OPPOSITE_PRIOR = 1 - _PRIOR.sum()
 _FULL_SKILL = 0.6
 _BETWEEN_LEVELS = (tuning.SKILL_LEVELS[1:] + tuning.SKILL_LEVELS[:-1]) / 2
@@ -21,22 +22,24 @@ def peer_skill(stats: AnswerStats) -> np.ndarray:
 
 def odds_of_guessing(stats: AnswerStats) -> np.ndarray:
     """That none of a worker's answers depends on its task, against that they do."""
-    informative = _likelihood(stats.skill_fit, _levels(stats)) @ _PRIOR
-    opposite = _OPPOSITE_PRIOR * np.exp(stats.opposite_fit.clip(-50, 50))
+    informative = _likelihood(stats.skill_log_ratio, _levels(stats)) @ _PRIOR
+    opposite = _OPPOSITE_PRIOR * np.exp(stats.opposite_log_ratio.clip(-50, 50))
     return tuning.UNINFORMATIVE_ODDS / (informative + opposite)
 
 
 def odds_of_lapse(stats: AnswerStats, recent: AnswerStats) -> np.ndarray:
     """That an informative worker's `recent` answers are guesses, against that nothing changed."""
     odds = np.zeros(len(stats.checked))
-    rows = np.flatnonzero(recent.checked >= tuning.FEWEST_CHECKED)
+    rows = np.flatnonzero(recent.has_enough)
     if len(rows):
         stats, recent = stats[rows], recent[rows]
-        before = np.take_along_axis(stats.skill_fit - recent.skill_fit, _levels(stats - recent), 1)
-        top = np.maximum(before.max(axis=1), stats.opposite_fit)[:, None]
+        before = np.take_along_axis(
+            stats.skill_log_ratio - recent.skill_log_ratio, _levels(stats - recent), 1
+        )
+        top = np.maximum(before.max(axis=1), stats.opposite_log_ratio)[:, None]
         earlier = np.exp((before - top).clip(-700)) * _PRIOR
-        steady = arrays.row_sum(earlier * _likelihood(recent.skill_fit, _levels(recent)))
-        steady += _OPPOSITE_PRIOR * np.exp((stats.opposite_fit - top[:, 0]).clip(-700))
+        steady = arrays.row_sum(earlier * _likelihood(recent.skill_log_ratio, _levels(recent)))
+        steady += _OPPOSITE_PRIOR * np.exp((stats.opposite_log_ratio - top[:, 0]).clip(-700))
         # Guessing all along explains the same answers, and is counted apart.
         was_informative = 1 / (1 + odds_of_guessing(stats - recent))
         odds[rows] = tuning.LAPSE_ODDS * was_informative * arrays.row_sum(earlier) / steady
@@ -45,7 +48,7 @@ def odds_of_lapse(stats: AnswerStats, recent: AnswerStats) -> np.ndarray:
 
 def looks_like_guessing(stats: AnswerStats) -> np.ndarray:
     """Whether guessing explains these answers better than a middling skill does."""
-    middling = np.take_along_axis(stats.skill_fit, _levels(stats)[:, 2:3], 1)[:, 0]
+    middling = np.take_along_axis(stats.skill_log_ratio, _levels(stats), 1)[:, _MIDDLING]
     return (middling < 0) & (stats.checked > 0)
 
 
@@ -55,8 +58,8 @@ def chance_of_skill(stats: AnswerStats, least: np.ndarray | float) -> np.ndarray
     It is NaN for a worker with too few answers for a verdict.
     """
     chance = np.full(len(stats.checked), np.nan)
-    rows = np.flatnonzero(stats.checked > tuning.FEWEST_CHECKED - 0.5)
-    posterior = arrays.softmax_in_place(stats.skill_fit[rows])
+    rows = np.flatnonzero(stats.has_enough)
+    posterior = arrays.softmax_in_place(stats.skill_log_ratio[rows])
     reaches = np.broadcast_to(least, chance.shape)[rows, None] - 1e-6 <= tuning.SKILL_LEVELS
     chance[rows] = arrays.row_sum(posterior * reaches)
     return chance
@@ -68,5 +71,5 @@ def _levels(stats: AnswerStats) -> np.ndarray:
     return np.searchsorted(_BETWEEN_LEVELS, ease[:, None] * _SKILLS)
 
 
-def _likelihood(skill_fit: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    return np.exp(np.take_along_axis(skill_fit, levels, 1).clip(-50, 50))
+def _likelihood(skill_log_ratio: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    return np.exp(np.take_along_axis(skill_log_ratio, levels, 1).clip(-50, 50))

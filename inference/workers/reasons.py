@@ -6,6 +6,7 @@ from enum import IntEnum, auto
 import numpy as np
 import polars as pl
 
+from crowdsift.inference import tuning
 from crowdsift.inference.columnar import arrays
 from crowdsift.inference.columnar.columns import pick
 from crowdsift.inference.workers.stats import AnswerStats
@@ -21,9 +22,9 @@ class Finding(IntEnum):
     OPPOSITE = auto()
     COPIES = auto()
     TRIES = auto()
-    UNJUDGED = auto()
-    FADED = auto()
-    IDLE = auto()
+    EFFORT_UNKNOWN = auto()
+    LAPSED_BUT_MAY_TRY = auto()
+    NO_EFFORT = auto()
     LAPSED = auto()
     CONSTANT = auto()
     SKIPPER = auto()
@@ -52,12 +53,15 @@ _WORDS = {
         "low_skill",
         "The answers tell little about the task ({shortfall}), but the times show effort.",
     ),
-    Finding.UNJUDGED: (
+    Finding.EFFORT_UNKNOWN: (
         "low_skill",
         "The answers tell little about the task ({shortfall}); effort could not be judged.",
     ),
-    Finding.FADED: ("low_skill", "Recent answers tell little about the task, unlike earlier ones."),
-    Finding.IDLE: (
+    Finding.LAPSED_BUT_MAY_TRY: (
+        "low_skill",
+        "Recent answers tell little about the task, unlike earlier ones.",
+    ),
+    Finding.NO_EFFORT: (
         "spammer",
         "The answers are unrelated to the task ({shortfall}), and the times do not follow how hard"
         " each task is.",
@@ -95,11 +99,13 @@ class Shortfall:
 
     @property
     def is_inaccurate(self) -> np.ndarray:
-        return self.accuracy < 0.75
+        return self.accuracy < tuning.POOR_ACCURACY
 
     @property
-    def is_clear(self) -> np.ndarray:
-        return self.is_inaccurate | ((self.missed >= 5) & (2 * self.missed > self.rare))
+    def is_poor(self) -> np.ndarray:
+        return self.is_inaccurate | (
+            (self.missed >= tuning.FEWEST_MISSED) & (2 * self.missed > self.rare)
+        )
 
 
 def reasons(finding: np.ndarray, shortfall: Shortfall) -> pl.Series:

@@ -9,7 +9,7 @@ from crowdsift.inference import tuning
 from crowdsift.inference.columnar import arrays
 from crowdsift.inference.columnar.columns import pick
 from crowdsift.inference.models.interface import Assessment, Profiles
-from crowdsift.inference.models.vote import skill_fit
+from crowdsift.inference.models.vote import skill_log_ratio
 from crowdsift.inference.state.packing import stored
 from crowdsift.inference.state.store import Names
 from crowdsift.inference.tasks.batch import Batch
@@ -31,7 +31,7 @@ class Records:
     recent: WorkerStats = field(default_factory=WorkerStats.zeros)
     recent_since: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
     # The window from which a lapsed worker's answers do not count, or END.
-    unheard_since: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+    ignored_since: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
     # The verdict and the group in the worker's last row.
     told_verdict: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int8))
     told_group: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int32))
@@ -43,7 +43,7 @@ class Records:
             for name in ("recent_since", "told_verdict", "told_group"):
                 setattr(self, name, arrays.grown(getattr(self, name), size))
             everybody = np.arange(len(self.recent_since))
-            self.unheard_since = arrays.look_up_or(self.unheard_since, everybody, END)
+            self.ignored_since = arrays.look_up_or(self.ignored_since, everybody, END)
 
     def add_window(self, slots: np.ndarray, change: WorkerStats, window: int) -> None:
         """`recent` starts again whenever skill explains it better than guessing: Page's CUSUM."""
@@ -54,7 +54,7 @@ class Records:
         self.recent[slots] = recent.map(lambda values: (values.T * keeps).T)
         # From the next window only, so that no task's score changes behind these records.
         lapsed = slots[self.lapsed_since(slots) < END]
-        self.unheard_since[lapsed] = np.minimum(self.unheard_since[lapsed], window + 1)
+        self.ignored_since[lapsed] = np.minimum(self.ignored_since[lapsed], window + 1)
 
     def rescore_recent(self, sample: Batch, assessment: Assessment) -> None:
         """After a fit, so that a change in the model is not taken for a change in the worker."""
@@ -64,10 +64,10 @@ class Records:
         since = np.where(watched, self.recent_since[slots], END)
         rows = np.flatnonzero(sample.given_since(since) & sample.answers.checked)
         lift, worker = (
-            assessment.support[rows] / assessment.chance[rows],
+            assessment.lift(rows),
             sample.answers.worker[rows],
         )
-        recent.skill_fit[slots[watched]] = skill_fit(lift, worker, len(slots))[watched]
+        recent.skill_log_ratio[slots[watched]] = skill_log_ratio(lift, worker, len(slots))[watched]
         recent.checked[slots[watched]] = np.bincount(worker, minlength=len(slots))[watched]
 
     def lapsed_since(self, slots: np.ndarray) -> np.ndarray:
@@ -80,15 +80,17 @@ class Records:
         since[rows[lapsed]] = self.recent_since[watched[lapsed]]
         return since
 
-    def is_news(self, slots: np.ndarray, verdicts: Verdicts, profiles: Profiles) -> np.ndarray:
+    def differs_from_last_row(
+        self, slots: np.ndarray, verdicts: Verdicts, profiles: Profiles
+    ) -> np.ndarray:
         """Whether each worker's verdict or group differs from the last row's."""
         verdict = _VERDICT_NUMBERS.take(verdicts.finding)
         return (self.told_verdict[slots] != verdict) | (self.told_group[slots] != profiles.group)
 
-    def tell(
+    def next_rows(
         self, slots: np.ndarray, stats: WorkerStats, verdicts: Verdicts, profiles: Profiles
     ) -> dict[str, object]:
-        """The columns of the workers output."""
+        """The columns of the workers output. These become the workers' last rows."""
         self.told_verdict[slots] = _VERDICT_NUMBERS.take(verdicts.finding)
         self.told_group[slots] = profiles.group
         group = pl.Series([None], dtype=pl.String).new_from_index(0, len(slots))
@@ -96,9 +98,11 @@ class Records:
             group = group.scatter(grouped, self.names.names(profiles.group[grouped]))
         # Without a confusion table, the score is what the worker's skill implies.
         raykar_yu = profiles.raykar_yu.astype(float)
-        plain = np.isnan(raykar_yu) & (stats.answers.checked >= tuning.FEWEST_CHECKED)
+        plain = np.isnan(raykar_yu) & stats.answers.has_enough
         plain = np.flatnonzero(plain & (stats.answers.rare >= 0.5))
-        raykar_yu[plain] = tuning.SKILL_LEVELS[stats.answers.skill_fit[plain].argmax(axis=1)] ** 2
+        raykar_yu[plain] = (
+            tuning.SKILL_LEVELS[stats.answers.skill_log_ratio[plain].argmax(axis=1)] ** 2
+        )
         return {
             "worker": self.names.names(slots),
             "answers": np.rint(stats.counts.answers).astype(np.int64),

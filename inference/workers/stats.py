@@ -10,7 +10,7 @@ from crowdsift.inference import tuning
 from crowdsift.inference.columnar import arrays
 from crowdsift.inference.columnar.sums import Sums
 from crowdsift.inference.models.interface import Answers, Assessment
-from crowdsift.inference.models.vote import skill_fit
+from crowdsift.inference.models.vote import skill_log_ratio
 from crowdsift.inference.state.packing import stored
 from crowdsift.inference.tasks.batch import Batch
 from crowdsift.inference.tasks.vocabulary import NO_CLASS, Vocabulary
@@ -63,16 +63,21 @@ class AnswerStats(Sums):
     rare: np.ndarray
     rare_right: np.ndarray
     contradicted: np.ndarray  # answers that the others firmly oppose
-    opposite_fit: np.ndarray  # the log likelihood of mostly avoiding the true class
+    opposite_log_ratio: np.ndarray  # of mostly avoiding the true class, against guessing
     # The score and the information of the others' skill on the same items, at PEER_LEVEL.
     peer_score: np.ndarray
     peer_information: np.ndarray
-    skill_fit: np.ndarray  # [worker, skill level]
+    skill_log_ratio: np.ndarray  # [worker, skill level], against guessing
+
+    @property
+    def has_enough(self) -> np.ndarray:
+        """For a verdict."""
+        return self.checked > tuning.FEWEST_CHECKED - 0.5
 
     @staticmethod
     def zeros(size: int) -> "AnswerStats":
         sums = {field.name: np.zeros(size) for field in fields(AnswerStats)}
-        return AnswerStats(**sums | {"skill_fit": np.zeros((size, len(tuning.SKILL_LEVELS)))})
+        return AnswerStats(**sums | {"skill_log_ratio": np.zeros((size, len(tuning.SKILL_LEVELS)))})
 
     @staticmethod
     def of(answers: Answers, assessment: Assessment) -> "AnswerStats":
@@ -113,7 +118,7 @@ def _answer_stats(
     worker = answers.worker[rows].astype(np.intp)
     item = (answers.item[rows] - answers.item[part.start]).astype(np.intp)
     support, chance = assessment.support[rows], assessment.chance[rows]
-    lift = support / chance
+    lift = assessment.lift(rows)
 
     def total(values: np.ndarray | None) -> np.ndarray:
         return np.bincount(worker, values, answers.workers).astype(float)
@@ -129,9 +134,9 @@ def _answer_stats(
         right=total(assessment.right[rows]),
         rare=total(assessment.rare[rows]),
         rare_right=total(assessment.rare_right[rows]),
-        contradicted=total((1 - 5 * support).clip(0)),
-        opposite_fit=total(np.log((1 + (1 - support) / (1 - chance).clip(1e-6)) / 2)),
+        contradicted=total((1 - support / tuning.FIRMLY_OPPOSED).clip(0)),
+        opposite_log_ratio=total(np.log((1 + (1 - support) / (1 - chance).clip(1e-6)) / 2)),
         peer_score=of_peers(score),
         peer_information=of_peers(score * score),
-        skill_fit=skill_fit(lift, worker, answers.workers).astype(float),
+        skill_log_ratio=skill_log_ratio(lift, worker, answers.workers).astype(float),
     )

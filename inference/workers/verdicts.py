@@ -16,6 +16,9 @@ from crowdsift.inference.workers.effort import Effort, against_informative
 from crowdsift.inference.workers.reasons import Finding, Shortfall
 from crowdsift.inference.workers.stats import Counts, WorkerStats
 
+# These only choose between the wordings of one verdict.
+_SOME_LOG_RATIO, _CLEAR_LOG_RATIO = 1, 3
+
 
 @dataclass(frozen=True)
 class Verdicts:
@@ -32,47 +35,47 @@ def judge(stats: WorkerStats, recent: WorkerStats, profiles: Profiles, effort: E
     """`recent` is the part of `stats` since each worker's answers began to look like guesses."""
     counts, answers, shortfall = stats.counts, stats.answers, Shortfall.of(stats.answers)
     grouped = profiles.group >= 0
-    always = information.odds_of_guessing(answers)
-    lately = information.odds_of_lapse(answers, recent.answers)
-    tries = effort.evidence(stats.timing)
-    spam, trying = _by_effort(always, tries, tuning.TRYING_SHARE)
-    recent_spam, recent_trying = _by_effort(
-        lately, effort.evidence(recent.timing), tuning.TRYING_SHARE_AFTER_LAPSE
-    )
-    habit = counts.one_label * _odds_of_habit(stats, always, tries)
+    guessing_odds = information.odds_of_guessing(answers)
+    lapse_odds = information.odds_of_lapse(answers, recent.answers)
+    effort_shown, recent_effort = (effort.evidence(x.timing) for x in (stats, recent))
+    # The odds of each account, against an informative worker.
+    idle, trying = _by_effort(guessing_odds, effort_shown, tuning.TRYING_SHARE)
+    now_idle, now_trying = _by_effort(lapse_odds, recent_effort, tuning.TRYING_SHARE_AFTER_LAPSE)
+    constant = counts.one_label * _odds_of_constant(stats, profiles, effort_shown) * (1 + trying)
+    total = 1 + idle + trying + now_idle + now_trying + constant
 
     # Somebody who agrees with others beyond chance is looking at the task, however wrongly.
-    accusable = (spam * shortfall.is_clear + recent_spam) * ~grouped
-    accusable += habit * shortfall.is_clear * (1 + trying)
-    total = 1 + spam + trying + recent_spam + recent_trying + habit * (1 + trying)
+    spam_odds = (idle * shortfall.is_poor + now_idle) * ~grouped + constant * shortfall.is_poor
     skipping = _skipping(counts)
-    spam_probability = np.where(counts.answers < 0.5, skipping, accusable / total)
+    spam_probability = np.where(counts.answers < 0.5, skipping, spam_odds / total)
     guessing = np.where((counts.answers > 0.5) & ~profiles.dissents, 1 - 1 / total, 0)
 
-    enough = answers.checked > tuning.FEWEST_CHECKED - 0.5
+    enough = answers.has_enough
     convicted = enough & (spam_probability >= tuning.CONVICTS)
     doubted = enough & (guessing >= tuning.SURE)
-    changed = recent_spam + recent_trying > spam + trying
-    fails = enough & shortfall.is_clear
+    changed = now_idle + now_trying > idle + trying
     # Nobody is weak for doing about as well as the others on the same tasks.
-    bar = np.minimum(tuning.RELIABLE_SKILL, 0.6 * information.peer_skill(answers))
-    weak = information.chance_of_skill(answers, bar) <= 1 - tuning.SURE
+    peers = information.peer_skill(answers)
+    bar = np.minimum(tuning.RELIABLE_SKILL, tuning.WEAK_SHARE_OF_PEERS * peers)
+    weak = shortfall.is_poor & (information.chance_of_skill(answers, bar) <= 1 - tuning.SURE)
+    says_little = (weak | (doubted & shortfall.is_poor)) & (guessing > 0.5)
     skilled = information.chance_of_skill(answers, tuning.RELIABLE_SKILL)
+    # The first that holds is the finding.
     cases = {
         Finding.SKIPPER: (skipping >= tuning.SURE) & (counts.skips >= tuning.FEWEST_CHECKED),
         Finding.UNCHECKED: answers.checked < 0.5,
         Finding.CONSTANT: convicted & counts.one_label,
         Finding.LAPSED: convicted & changed,
-        Finding.IDLE: convicted,
-        Finding.FADED: doubted & changed,
-        Finding.RELIABLE: enough & (skilled >= 0.75) & (guessing < 0.25),
+        Finding.NO_EFFORT: convicted,
+        Finding.LAPSED_BUT_MAY_TRY: doubted & changed,
+        Finding.RELIABLE: np.minimum(skilled, 1 - guessing) >= tuning.LIKELY,
         Finding.DISSENTS: enough & profiles.dissents,
-        Finding.OPPOSITE: fails & weak & (answers.opposite_fit > 3),
-        Finding.COPIES: fails & weak & grouped,
-        Finding.TRIES: fails & (weak | doubted) & (guessing > 0.5) & (tries > 1),
-        Finding.UNJUDGED: fails & (weak | doubted) & (guessing > 0.5),
-        Finding.WEAK: fails & weak,
-        Finding.HARD_TASKS: enough & (skilled <= 1 - tuning.SURE) & (bar < tuning.RELIABLE_SKILL),
+        Finding.OPPOSITE: weak & (answers.opposite_log_ratio > _CLEAR_LOG_RATIO),
+        Finding.COPIES: weak & grouped,
+        Finding.TRIES: says_little & (effort_shown > _SOME_LOG_RATIO),
+        Finding.EFFORT_UNKNOWN: says_little & (effort_shown > -_SOME_LOG_RATIO),
+        Finding.WEAK: weak | says_little,
+        Finding.HARD_TASKS: (skilled <= 1 - tuning.SURE) & (bar < tuning.RELIABLE_SKILL),
         Finding.OPEN: np.ones(len(enough), bool),
     }
     finding = np.array(list(cases), np.int8)[np.argmax(list(cases.values()), axis=0)]
@@ -87,26 +90,31 @@ def _by_effort(
     return odds * (1 - trying), odds * trying * np.exp(effort)
 
 
-def _odds_of_habit(stats: WorkerStats, guessing: np.ndarray, effort: np.ndarray) -> np.ndarray:
+def _odds_of_constant(stats: WorkerStats, profiles: Profiles, effort: np.ndarray) -> np.ndarray:
     """For a worker with one label always: the odds of a spammer against anybody who tries.
 
-    An ordinary worker gives another label on some of the tasks where the others firmly do. One
-    who answers only when the label applies, as a labelling function does, is informative.
+    An ordinary worker gives another label on some of the tasks where the others firmly do. A
+    selective one answers only where the label applies, as a labelling function does.
     """
     answers = stats.answers
-    # The others are firmly wrong on about one task in fifty.
-    missed = (answers.contradicted - 0.02 * answers.checked).clip(0, 100)
-    honest = 30 * np.exp(-0.4 * missed) + tuning.UNINFORMATIVE_ODDS / guessing
-    return np.minimum(against_informative(effort), 1) / honest
+    missed = (answers.contradicted - tuning.OTHERS_FIRMLY_WRONG * answers.checked).clip(0, 100)
+    ordinary = np.exp(-tuning.NOTICED * missed) / tuning.CONSTANT_ODDS
+    selective = profiles.selective / (1 - profiles.selective).clip(1e-6)
+    return np.minimum(against_informative(effort), 1) / (ordinary + selective + 1e-6)
 
 
 def _skipping(counts: Counts) -> np.ndarray:
-    """Honest workers skip much as others do on the same tasks, with habits of their own."""
-    prior_odds, habit = 0.02, 4.0  # how closely an honest skip rate follows the others', in answers
+    """Honest workers skip much as others do on the same tasks: a beta-binomial."""
+    prior_odds, concentration = tuning.SKIPPER_ODDS, tuning.SKIP_RATE_PRIOR
     probability = np.zeros(len(counts.answers))
     only = np.flatnonzero((counts.answers < 0.5) & (counts.skips > 0.5))
     skips = counts.skips[only]
-    rate = habit * (counts.peer_skips[only].clip(0) + 0.5) / (skips + 1)
-    honest = gammaln(rate + skips) - gammaln(rate) - gammaln(habit + skips) + gammaln(habit)
+    rate = concentration * (counts.peer_skips[only].clip(0) + 0.5) / (skips + 1)
+    honest = (
+        gammaln(rate + skips)
+        - gammaln(rate)
+        - gammaln(concentration + skips)
+        + gammaln(concentration)
+    )
     probability[only] = prior_odds / (prior_odds + np.exp(honest))
     return probability

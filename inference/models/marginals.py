@@ -23,28 +23,30 @@ def worker_questions(answers: Answers) -> tuple[np.ndarray, np.ndarray, np.ndarr
 
 
 @dataclass(frozen=True)
-class Habits:
+class Marginals:
     # For each answer.
-    pair: np.ndarray  # of worker and question
+    row: np.ndarray  # of `counts`
     column: np.ndarray  # of its class, or one past the last for a class that is not common
     chance: np.ndarray
-    # For each pair.
+    # For each worker and question.
     worker: np.ndarray
     question: np.ndarray
-    counts: np.ndarray  # [pair, column]
+    counts: np.ndarray  # [worker and question, column]
 
     @staticmethod
-    def of(answers: Answers, frequencies: Frequencies) -> "Habits":
+    def of(answers: Answers, frequencies: Frequencies) -> "Marginals":
         pair, worker, question = worker_questions(answers)
         width = frequencies.columns + 1
         column = (frequencies.column % width).take(answers.label)
         counts = np.bincount(pair * np.intp(width) + column, minlength=len(worker) * width)
         counts = counts.reshape(-1, width).astype(np.float32)
-        return Habits(pair, column, frequencies.share.take(answers.label), worker, question, counts)
+        return Marginals(
+            pair, column, frequencies.share.take(answers.label), worker, question, counts
+        )
 
-    def of_giving(self, rows: np.ndarray, other_rows: np.ndarray) -> np.ndarray:
+    def chance_of_label(self, rows: np.ndarray, other_rows: np.ndarray) -> np.ndarray:
         """The chance that the workers of `rows` would give the labels of `other_rows`."""
-        pair, column = self.pair.take(rows), self.column.take(other_rows)
+        pair, column = self.row.take(rows), self.column.take(other_rows)
         width, chance = self.counts.shape[1], self.chance.take(other_rows)
         given = self.counts.ravel().take(pair * np.intp(width) + column)
         habit = (given + chance) / (arrays.row_sum(self.counts).take(pair) + 1)
@@ -55,6 +57,6 @@ class Habits:
         total = arrays.row_sum(self.counts)
         common = self.counts[:, :-1]
         differ = (total**2 - arrays.row_sum(common**2) - self.counts[:, -1]) / total.clip(1)
-        usual = np.bincount(self.pair, 1 - self.chance, len(total)) * (total - 1) / total.clip(1)
+        usual = np.bincount(self.row, 1 - self.chance, len(total)) * (total - 1) / total.clip(1)
         differ, usual = (np.bincount(self.worker, x, answers.workers) for x in (differ, usual))
         return np.minimum((4 * differ + 0.25) / (usual + 0.25), 1)
