@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 
 from crowdsift.inference import aggregate
 from crowdsift.inference.evaluation import score_decisions
-from crowdsift.inference.paper.planning import chance_of_right_decision
 from crowdsift.inference.paper.weights import Crowd
+from crowdsift.inference.planning import chance_of_right_decision
 from crowdsift.pipeline.simulation import paper_crowd
 
 CROWD, QUESTIONS, SKIP_RATE = 50, 3, 0.5

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from crowdsift.inference.paper.planning import chance_of_right_decision, crowd_needed
 from crowdsift.inference.paper.weights import RULES, Crowd
+from crowdsift.inference.planning import chance_of_right_decision, crowd_needed
 from tests.support import crowdsift
 
 

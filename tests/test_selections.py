@@ -3,7 +3,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from crowdsift.inference.workers.selections import SELECTIONS, correlate_workers, select_times
+from crowdsift.inference.selections import SELECTIONS, correlate_workers, select_times
 from crowdsift.pipeline.simulation import lasting_crowd
 
 SCHEMA = {

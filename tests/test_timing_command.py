@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from crowdsift.inference.workers.selections import SELECTIONS
+from crowdsift.inference.selections import SELECTIONS
 from crowdsift.pipeline.simulation import lasting_crowd
 from tests.support import crowdsift
 

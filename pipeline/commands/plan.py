@@ -31,8 +31,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    from crowdsift.inference.paper.planning import MAX_CROWD, chance_of_right_decision, crowd_needed
     from crowdsift.inference.paper.weights import RULES, Crowd
+    from crowdsift.inference.planning import MAX_CROWD, chance_of_right_decision, crowd_needed
 
     crowd = Crowd(args.crowd, args.m, args.mu, args.answering_spammers, args.skipping_spammers)
     plans = {

@@ -23,7 +23,7 @@ from crowdsift.schemas.errors import InputError
 if TYPE_CHECKING:
     import polars as pl
 
-    from crowdsift.inference.workers.selections import Correlations
+    from crowdsift.inference.selections import Correlations
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    from crowdsift.inference.workers.selections import SELECTIONS, correlate_workers
+    from crowdsift.inference.selections import SELECTIONS, correlate_workers
 
     timings, workers = _read_project(args)
     selections = [args.select or "all"] if args.select or args.out else list(SELECTIONS)

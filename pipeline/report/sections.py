@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from crowdsift.inference.workers.selections import SELECTIONS, Correlations, correlate_workers
+from crowdsift.inference.selections import SELECTIONS, Correlations, correlate_workers
 from crowdsift.pipeline.report.advice import counted
 from crowdsift.pipeline.report.results import Results, least_certain_first, most_suspect_first
 
