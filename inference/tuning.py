@@ -97,6 +97,8 @@ LIKELY, CONVICTS, SURE = 0.75, 0.8, 0.9
 RELIABLE_SKILL, WEAK_SHARE_OF_PEERS = 0.4, 0.6
 # An adverse verdict must quote an accuracy below this, or at least so many rare classes missed.
 POOR_ACCURACY, FEWEST_MISSED = 0.75, 5
+# A spammer's accuracy is at least this far below that of the skilled others on the same tasks.
+SPAMMER_GAP = 0.1
 # The others firmly oppose an answer that they give less than this chance. They do so wrongly on
 # this share of tasks. Somebody who tries leaves a favourite label on this share of such tasks.
 FIRMLY_OPPOSED, OTHERS_FIRMLY_WRONG, NOTICED = 0.2, 0.02, 0.4

@@ -42,6 +42,7 @@ class WorkerParameters:
     skill: np.ndarray
     has_record: np.ndarray  # enough checked answers, or any gold, to go by
     weighed_by_table: np.ndarray
+    plain_vote: np.ndarray  # gives one label, and only where it applies
     copies: np.ndarray  # the slot of the first of the worker's near copies, or NO_GROUP
     group: np.ndarray  # the same for any group
     dissents: np.ndarray
@@ -65,6 +66,7 @@ _STRANGER: dict[str, np.generic] = {
     "skill": np.float32(np.nan),
     "has_record": np.False_,
     "weighed_by_table": np.False_,
+    "plain_vote": np.False_,
     "copies": np.int32(NO_GROUP),
     "group": np.int32(NO_GROUP),
     "dissents": np.False_,
@@ -131,6 +133,7 @@ class ClassModel:
             skill=skill,
             has_record=took_gold | (checked + history.checked >= tuning.SHORTEST_RECORD),
             weighed_by_table=has_table & (checked >= tuning.FEWEST_CHECKED),
+            plain_vote=(1 - survey.variety) * survey.selective > 0.5,
             copies=slots[copies],
             group=slots[np.where(copies != NO_GROUP, copies, dissent.group)],
             dissents=dissent.is_people,
@@ -182,6 +185,7 @@ def _score(
     unanimous = arrays.row_max(candidates.votes) == answers.per_item
     by_vote = unanimous & nobody(workers.weighed_by_table)
     by_vote |= nobody(workers.has_record) & _asked_alone(answers)
+    by_vote |= nobody(~workers.plain_vote)
 
     known = vote.with_gold(posterior)
     right = candidates.of_answers(known)

@@ -20,6 +20,12 @@ def peer_skill(stats: AnswerStats) -> np.ndarray:
     return ((PEER_LEVEL * information + stats.peer_score + 1) / (information + 1)).clip(0, 1)
 
 
+def trails_peers(stats: AnswerStats) -> np.ndarray:
+    """Whether the others, or gold, are clearly more often right on each worker's tasks."""
+    peers = (stats.peer_right + 1) / (stats.peer_answers + 1)
+    return stats.right < (peers - tuning.SPAMMER_GAP) * stats.checked
+
+
 def odds_of_guessing(stats: AnswerStats) -> np.ndarray:
     """That none of a worker's answers depends on its task, against that they do."""
     informative = _likelihood(stats.skill_log_ratio, _levels(stats)) @ _PRIOR

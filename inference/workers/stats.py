@@ -67,6 +67,9 @@ class AnswerStats(Sums):
     # The score and the information of the others' skill on the same items, at PEER_LEVEL.
     peer_score: np.ndarray
     peer_information: np.ndarray
+    # The others' right answers on the same items, and all of theirs, weighted by skill.
+    peer_right: np.ndarray
+    peer_answers: np.ndarray
     skill_log_ratio: np.ndarray  # [worker, skill level], against guessing
 
     @property
@@ -138,5 +141,7 @@ def _answer_stats(
         opposite_log_ratio=total(np.log((1 + (1 - support) / (1 - chance).clip(1e-6)) / 2)),
         peer_score=of_peers(score),
         peer_information=of_peers(score * score),
+        peer_right=of_peers(assessment.right[rows]),
+        peer_answers=of_peers(np.ones(len(item))),
         skill_log_ratio=skill_log_ratio(lift, worker, answers.workers).astype(float),
     )

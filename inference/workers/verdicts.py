@@ -45,7 +45,8 @@ def judge(stats: WorkerStats, recent: WorkerStats, profiles: Profiles, effort: E
     total = 1 + idle + trying + now_idle + now_trying + constant
 
     # Somebody who agrees with others beyond chance is looking at the task, however wrongly.
-    spam_odds = (idle * shortfall.is_poor + now_idle) * ~grouped + constant * shortfall.is_poor
+    falls_short = shortfall.is_poor & (information.trails_peers(answers) | ~shortfall.is_inaccurate)
+    spam_odds = (idle * falls_short + now_idle) * ~grouped + constant * shortfall.is_poor
     skipping = _skipping(counts)
     spam_probability = np.where(counts.answers < 0.5, skipping, spam_odds / total)
     guessing = np.where((counts.answers > 0.5) & ~profiles.dissents, 1 - 1 / total, 0)
