@@ -58,6 +58,8 @@ GROUP_EXCESS = 0.3
 # Factions are looked for among workers below this share of the usual skill. One keeps its votes if
 # it agrees within itself at least this much of what the better workers do.
 POOR_SKILL_SHARE, RIVAL_AGREEMENT = 0.8, 0.8
+# Beyond this share of the answers, nothing says which side is the crowd, and all votes are plain.
+RIVAL_SHARE = 0.25
 # Fewer who answer alike are more likely one person's accounts than a school of thought.
 SMALLEST_FACTION = 4
 

@@ -111,14 +111,19 @@ def find_dissent(
         return Dissent(np.full(answers.workers, NO_GROUP), nobody, nobody)
 
     clusters = _Clusters.of(pairs, linked)
-    people = clusters.could_be_people & ~_fail_gold(answers, clusters.number)
+    plausible = clusters.sometimes_differ & ~_fail_gold(answers, clusters.number)
     # Under the vote's own assumptions, poorer workers cannot agree as much as better ones do.
     both = ~poor[pairs.left] & ~poor[pairs.right]
     better = pairs.agreement.sum_by(np.zeros(len(both), int), 1, both)
     bar = better.kappa if better.count[0] >= 30 else usual_skill**2
-    rival = people & (clusters.within.kappa > tuning.RIVAL_AGREEMENT * bar)
+    rival = plausible & (clusters.within.kappa > tuning.RIVAL_AGREEMENT * bar)
+    # Between two camps that have nothing in common, such as two topics' experts, none is the crowd.
+    people = rival | (plausible & clusters.could_be_people)
     group = np.where(clusters.size[clusters.number] > 1, clusters.first_member, NO_GROUP)
-    return Dissent(group, people[clusters.number], rival[clusters.number])
+    keeps_vote = rival[clusters.number]
+    if given[keeps_vote].sum() > tuning.RIVAL_SHARE * given.sum():
+        keeps_vote = copies == NO_GROUP
+    return Dissent(group, people[clusters.number], keeps_vote)
 
 
 @dataclass(frozen=True)
@@ -155,11 +160,14 @@ class _Clusters:
         return np.unique(self.number, return_index=True)[1][self.number]
 
     @property
+    def sometimes_differ(self) -> np.ndarray:
+        return (self.size > 1) & (self.within.kappa < max(tuning.COPY_AGREEMENTS))
+
+    @property
     def could_be_people(self) -> np.ndarray:
         """Its members sometimes differ, and their answers have to do with the others'."""
         related = np.abs(self.across.kappa) > 2 * self.across.standard_error(self.items)
-        differ = self.within.kappa < max(tuning.COPY_AGREEMENTS)
-        return (self.size > 1) & differ & related
+        return self.sometimes_differ & related
 
 
 def _log_likelihood_ratio(agreement: Agreement, kappa: np.ndarray | float) -> np.ndarray:
