@@ -58,7 +58,10 @@ class Calibration:
 
         probability += tuning.VOTE_SHARE * doubt * (shares - probability)
         probability += np.float32(self.misled) * balance * (vote.prior - probability)
-        return _keep_argmax(probability, posterior[:, :-1].argmax(axis=1), posterior)
+        rows = np.flatnonzero(
+            probability[:, :-1].argmax(axis=1) != posterior[:, :-1].argmax(axis=1)
+        )
+        return led_by(posterior, probability, rows)
 
     def corrected_by_gold(
         self, posterior: np.ndarray, vote: Vote, skill: np.ndarray
@@ -107,14 +110,14 @@ def _chance_agreement(vote: Vote) -> np.ndarray:
     return arrays.row_sum(vote.prior[:, :-1] ** 2)
 
 
-def _keep_argmax(probability: np.ndarray, leader: np.ndarray, posterior: np.ndarray) -> np.ndarray:
-    """Cells that passed the posterior's mode are pooled with it, and put just below it."""
-    rows = np.flatnonzero(probability[:, :-1].argmax(axis=1) != leader)
-    own = np.arange(len(rows)), leader[rows]
-    changed, before = probability[rows], posterior[rows]
-    ahead = changed >= changed[own][:, None]
+def led_by(ranking: np.ndarray, probability: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """In these rows, cells more probable than the ranking's best are pooled with it, just below."""
+    changed, ranks = probability[rows], ranking[rows]
+    best = ranks >= ranks[:, :-1].max(axis=1, keepdims=True) * (1 - 1e-5)
+    best[:, -1] = False
+    ahead = changed >= np.where(best, changed, 1).min(axis=1, keepdims=True)
     ahead[:, -1] = False
-    level = ahead * np.where(before >= before[own][:, None] * (1 - 1e-5), 1, 0.99)
+    level = ahead * np.where(best, 1, 0.99)
     shared = arrays.normalised(level) * arrays.row_sum(changed * ahead)[:, None]
     probability[rows] = np.where(ahead, shared, changed)
     return probability

@@ -8,7 +8,7 @@ from crowdsift.inference import tuning
 from crowdsift.inference.columnar import arrays
 from crowdsift.inference.columnar.fingerprint import mix
 from crowdsift.inference.models import groups
-from crowdsift.inference.models.calibration import Calibration
+from crowdsift.inference.models.calibration import Calibration, led_by
 from crowdsift.inference.models.confusion import Tables, fit_tables
 from crowdsift.inference.models.frequencies import Frequencies
 from crowdsift.inference.models.groups import NO_GROUP
@@ -197,9 +197,11 @@ def _score(
         rare=(1 - known[:, 0]).take(answers.item),
         rare_right=right * (answers.label != candidates.classes[:, 0].take(answers.item)),
     )
-    return Scores(
-        candidates, parameters.calibration.apply(posterior, vote, skill), by_vote, assessment
+    probability = parameters.calibration.apply(posterior, vote, skill)
+    probability = led_by(
+        candidates.votes, probability, np.flatnonzero(by_vote & (answers.per_item > 0))
     )
+    return Scores(candidates, probability, by_vote, assessment)
 
 
 def _asked_alone(answers: Answers) -> np.ndarray:
