@@ -10,7 +10,9 @@ import polars as pl
 from crowdsift.inference import aggregate
 from crowdsift.inference.engine import Engine, Step
 from crowdsift.inference.evaluation import auc, calibration_error
+from crowdsift.inference.results import Results
 from crowdsift.inference.settings import Settings
+from crowdsift.inference.stages.stage import Context
 from crowdsift.inference.tasks.labels import folded_labels
 from crowdsift.pipeline.simulation import lasting_crowd
 from crowdsift.schemas.checking import check_answers
@@ -112,7 +114,7 @@ def stopping_early(
         step = Step(closes=turn)
         timed = at_minutes(wanted, np.full(len(wanted), turn))
         step.add(check_answers(timed, "replay"), "replay", settings)
-        decisions.append(engine.take(step, settings)["decisions"])
+        decisions.append(Results.merge(engine.take(step, Context(settings)))["decisions"])
         final.update(decisions[-1].filter("final")["task"])
         bought += len(wanted)
     return pl.concat(decisions).unique("task", keep="last"), bought / len(answers)

@@ -1,7 +1,8 @@
-"""Both stages for every project, in one process."""
+"""Every project of a job, in one process."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import cast
 
 import polars as pl
 
@@ -9,9 +10,11 @@ from crowdsift.inference.columnar.columns import Rows
 from crowdsift.inference.project import Project
 from crowdsift.inference.results import Results
 from crowdsift.inference.settings import Settings
+from crowdsift.inference.stages.fit import Fitter
+from crowdsift.inference.stages.stage import FIT, Context
+from crowdsift.inference.state.archive import PagesUnder
 from crowdsift.inference.state.packing import stored
 from crowdsift.inference.tasks import events
-from crowdsift.inference.tasks.grouping import Grouped, Grouper
 from crowdsift.schemas.checking import Checked
 
 
@@ -23,11 +26,8 @@ class Step:
     answers: list[tuple[str, Rows]] = field(default_factory=list)  # each with its project
     rejected: list[pl.DataFrame] = field(default_factory=list)
     closes: int | None = None  # END ends the input
+    stops: bool = False  # the run is about to, so every worker's row must be up to date
     number: int = 0
-    # These steer a run, and are no part of its input.
-    restore: "Engine | None" = field(default=None, init=False)
-    replayed: bool = field(default=False, init=False)
-    wants_snapshot: bool = field(default=False, init=False)
 
     def add(self, checked: Checked, source: str, settings: Settings) -> None:
         self.answers += events.encode(checked.answers, source, settings, in_order=True)
@@ -35,47 +35,38 @@ class Step:
             self.rejected.append(checked.rejected)
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """What a step gave, or the engine's state after it."""
-
-    number: int
-    results: Results = field(default_factory=Results)
-    snapshot: list | None = None  # packed, in parts
-
-
 @stored
 @dataclass
 class Engine:
-    groupers: dict[str, Grouper] = field(default_factory=dict)
     projects: dict[str, Project] = field(default_factory=dict)
 
-    def take(self, step: Step, settings: Settings) -> Results:
+    def take(self, step: Step, context: Context) -> Iterator[Results]:
         """The step's answers move into the engine, so that they are freed as soon as can be."""
         while step.answers:
-            self._add(*step.answers.pop(0))
-        parts = [Results({"rejected": frame}) for frame in step.rejected]
-        if step.closes is not None:
-            parts += self._close(step.closes, settings)
-        return Results.merge(parts)
+            name, rows = step.answers.pop(0)
+            self.projects.setdefault(name, Project()).add(rows, context.shards)
+            del rows
+        yield from (Results({"rejected": frame}) for frame in step.rejected)
+        for project, own in self._each_project(context) if step.closes is not None else ():
+            yield from project.close(cast(int, step.closes), own)
+            if step.stops:
+                yield from project.deliver(
+                    cast(Fitter, project.stage(FIT)).refresh_workers(own), own
+                )
 
-    def open(self, project: str) -> None:
-        if project not in self.groupers:
-            self.groupers[project] = Grouper(project)
-            self.projects[project] = Project.named(project)
+    def is_crowded(self, context: Context) -> bool:
+        return any(
+            stage.is_crowded(within)
+            for project, own in self._each_project(context)
+            for stage, within in project.each_stage(own)
+        )
 
-    def _add(self, project: str, rows: Rows) -> None:
-        self.open(project)
-        self.groupers[project].add(rows)
+    def tidy(self, context: Context) -> None:
+        for project, own in self._each_project(context):
+            for stage, within in project.each_stage(own):
+                stage.tidy(within)
 
-    def _close(self, until: int, settings: Settings) -> Iterator[Results]:
-        for project in sorted(self.groupers):
-            model = self.projects[project]
-            for part in self.groupers[project].close(until, settings):
-                if isinstance(part, Grouped):
-                    model.add(part)
-                else:
-                    yield part
-                del part
-            yield from model.close(until, settings)
-            yield from model.finalise(until, settings)
+    def _each_project(self, context: Context) -> Iterator[tuple[Project, Context]]:
+        for name in sorted(self.projects):
+            pages = PagesUnder(context.pages, f"{len(name)}:{name}/")
+            yield self.projects[name], replace(context, project=name, pages=pages)

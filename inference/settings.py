@@ -16,7 +16,6 @@ from crowdsift.schemas.errors import InputError
 RULES = ("adaptive", *weights.RULES)
 LIVE_WINDOW = "5s"
 SILENCE = "1d"
-LIVE_RETENTION = "30d"
 
 Duration = str | float | timedelta
 _UNITS = {"ms": 1e3, "s": 1e6, "m": 60e6, "h": 3600e6, "d": 86400e6}
@@ -73,14 +72,22 @@ class Settings:
             ),
         )
 
+    def unusual(self) -> list[str]:
+        """The names of the settings that are not at their defaults."""
+        defaults = vars(Settings.of())
+        return [
+            name
+            for name, value in vars(self).items()
+            if isinstance(value, pl.DataFrame) or value != defaults[name]
+        ]
+
     def for_live_feed(self) -> "Settings":
         window = self.window or microseconds("window", LIVE_WINDOW)
-        retention = self.retention or microseconds("retention", LIVE_RETENTION)
-        return replace(self, live=True, window=window, retention=retention)
+        return replace(self, live=True, window=window)
 
     @property
     def retention_windows(self) -> int:
-        """Bounded input forgets nothing unless it is asked to."""
+        """Without a retention, longer than any feed."""
         return (
             math.ceil(self.retention / (self.window or self.retention)) if self.retention else 2**58
         )

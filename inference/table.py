@@ -9,6 +9,7 @@ from crowdsift.inference.columnar import arrays
 from crowdsift.inference.engine import Engine, Step
 from crowdsift.inference.results import Results
 from crowdsift.inference.settings import Settings
+from crowdsift.inference.stages.stage import Context
 from crowdsift.inference.tasks.events import END
 from crowdsift.schemas.checking import Spelling, check_rows, rename_columns, row_numbers
 from crowdsift.schemas.views import OUTPUTS
@@ -31,7 +32,7 @@ def aggregate(
     table: Any,
     *,
     columns: Mapping[str, str] | None = None,
-    skip_labels: Sequence[str] = (),
+    skip_labels: str | Sequence[str] = (),
     date_order: str | None = None,
     **settings: Any,
 ) -> Aggregated:
@@ -47,8 +48,7 @@ def aggregate(
     """
     job = Settings.of(**settings)
     frame = rename_columns(side_tables.as_frame(table), columns or {})
-    skips = (skip_labels,) if isinstance(skip_labels, str) else tuple(skip_labels)
-    spelling = Spelling(skips, date_order).settled_by(frame)
+    spelling = Spelling.of(skip_labels, date_order).settled_by(frame)
 
     def read(part: slice) -> Step:
         step, lines = Step(), row_numbers(part.start + 1, part.stop - part.start)
@@ -56,7 +56,8 @@ def aggregate(
         return step
 
     engine, steps = Engine(), arrays.each(read, arrays.chunks(len(frame), _PART_ROWS))
-    results = Results.merge(engine.take(step, job) for step in [*steps, Step(closes=END)])
+    steps.append(Step(closes=END))
+    results = Results.merge(part for step in steps for part in engine.take(step, Context(job)))
     frames = [results[name] for name in OUTPUTS]
     if side_tables.is_pandas(table):
         return Aggregated(*(frame.to_pandas() for frame in frames))

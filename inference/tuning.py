@@ -107,11 +107,28 @@ FIRMLY_OPPOSED, OTHERS_FIRMLY_WRONG, NOTICED = 0.2, 0.02, 0.4
 # Answers' worth of belief that an honest worker skips as often as the others on the same tasks.
 SKIP_RATE_PRIOR = 4.0
 
-# Windows.
+# The sample.
 
 # The model is fitted on the most recently changed tasks, up to about this many answers.
 SAMPLE_ANSWERS = 300_000
-# It is fitted again when the project has grown by this share, or when it has been paid for:
-# each window and each new answer earn the fitting of this many answers.
-REFIT_GROWTH = 0.12
-REFIT_CREDIT_PER_WINDOW, REFIT_CREDIT_PER_ANSWER = 1000, 0.25
+# A project with fewer answers than that, and fewer tasks than this, is all sample.
+SAMPLE_TASKS = 100_000
+# After that, a window adds at most so many tasks and answers, and as many again of gold.
+WINDOW_SAMPLE_TASKS, WINDOW_SAMPLE_ANSWERS = 1500, 4000
+# Input without windows has one fit, whose sample grows until nearly every answer's worker has this
+# many answers for each class: a table gains next to nothing from more. It stops at the limit.
+AMPLE_ANSWERS, LARGEST_SAMPLE = 30, 6_000_000
+
+# The model is fitted again when a young sample has doubled, or has grown by this share and by at
+# least so many answers.
+REFIT_GROWTH, REFIT_LEAST_ANSWERS = 0.25, 50
+# It is also fitted when that has been paid for. Each sampled answer earns the fitting of one, and
+# a window's first answers earn more, so that a slow feed does not wait long.
+REFIT_BONUS, REFIT_BONUS_ANSWERS = 3, 300
+
+# Workers' rows.
+
+# A row is due each time that a worker's answers double, from this many on.
+FIRST_ROW_ANSWERS = 32
+# Every row is brought up to date when a project has been quiet for this long, and this often.
+QUIET_US, REFRESH_US = 60 * 10**6, 86_400 * 10**6

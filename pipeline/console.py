@@ -1,8 +1,11 @@
 """Notes and progress on standard error."""
 
+import logging
 import sys
 import threading
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Self
 
 _TERMINAL_EVERY_S = 0.5
@@ -38,6 +41,26 @@ class Console:
 
     def count(self, **amounts: int) -> None:
         self.counts.update(amounts)
+
+    @contextmanager
+    def listening(self, log: logging.Logger) -> Iterator[None]:
+        """Steps of a pipeline log their notes. A record with `doing` or `answers` is progress."""
+
+        def take(record: logging.LogRecord) -> bool:
+            self.count(answers=getattr(record, "answers", 0))
+            self.doing(getattr(record, "doing", self._doing))
+            if record.levelno > logging.DEBUG:
+                self.note(record.getMessage())
+            return False
+
+        level = log.level
+        log.setLevel(logging.DEBUG)
+        log.addFilter(take)
+        try:
+            yield
+        finally:
+            log.removeFilter(take)
+            log.setLevel(level)
 
     def _show_progress(self) -> None:
         shown = ""

@@ -1,60 +1,98 @@
-"""The pipeline of a run on one machine, on DirectRunner's FnApiRunner."""
+"""`crowdsift run` on one machine, on DirectRunner's FnApiRunner."""
 
-import argparse
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+import os
+import signal
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+from apache_beam.utils.shared import Shared
 
-from crowdsift.inference.engine import Outcome, Step
+from crowdsift.pipeline import beam_io
+from crowdsift.pipeline.console import Console
+from crowdsift.pipeline.folder import Folder
 from crowdsift.pipeline.job import Job
+from crowdsift.pipeline.live_run import LiveRun, Terminal
+from crowdsift.pipeline.summary import collect_summary
 from crowdsift.schemas.errors import InputError
-from crowdsift.transforms.in_order import AggregateInOrder
+from crowdsift.transforms import metrics
+from crowdsift.transforms.aggregate import SHARDS
 
-# Beam copies every DoFn by pickling it, which open files and connections do not survive.
-_ENDS: dict[str, Any] = {}
+# On one machine, shards only keep down what is in memory at once.
+_BYTES_A_SHARD = 32 * 2**20
 
 
-def run_pipeline(job: Job, steps: Iterable[Step], deliver: Callable[[Outcome], None]) -> None:
-    """A straight chain, which Beam fuses: each step is delivered before the next is run."""
-    logging.getLogger("apache_beam").setLevel(logging.CRITICAL)
-    options = PipelineOptions(list(job.beam_args))
-    direct = options.view_as(DirectOptions)
-    direct.direct_num_workers, direct.direct_running_mode = 1, "in_memory"
-    _ENDS.update(steps=steps, deliver=deliver)
-    # The name DirectRunner would first try to download Prism.
-    pipeline = beam.Pipeline(FnApiRunner(), options)
-    _ = (
-        pipeline
-        | "Start" >> beam.Impulse()
-        | "Read" >> beam.FlatMap(_read)
-        | "Aggregate" >> AggregateInOrder(job.settings)
-        | "Write" >> beam.Map(_write)
-    )
-    try:
-        pipeline.run().wait_until_finish()
-    except InputError as error:
-        raise InputError(str(error).partition(" [while running")[0]) from None
-    finally:
-        _ENDS.clear()
+def run_on_files(job: Job, folder: Folder, console: Console) -> str:
+    """The graph that a cluster gets. The results appear together, once they are whole."""
+    size = sum(os.path.getsize(path) for path in job.files if os.path.isfile(path))
+    pipeline = _pipeline(job)
+    with folder.drafts() as drafts, console.listening(beam_io.log):
+        shards = min(size // _BYTES_A_SHARD + 1, 4 * SHARDS)
+        beam_io.add_job(pipeline, replace(job, out=str(drafts)), shards)
+        _run(pipeline)
+        return collect_summary(drafts, str(job.out))
+
+
+def run_live(job: Job, folder: Folder, console: Console) -> str:
+    """FnApiRunner has no working timers or shuffles on a live source, so this is a single step."""
+    shared = Shared()
+    terminal = shared.acquire(lambda: Terminal(console))
+
+    def interrupt(number: int, _: object) -> None:
+        """The first signal ends the run after the open windows; a second one ends it at once."""
+        terminal.interrupted.set()
+        signal.signal(number, signal.SIG_DFL)
+
+    with ExitStack() as cleanup:
+        for name in (signal.SIGINT, signal.SIGTERM):
+            cleanup.callback(signal.signal, name, signal.signal(name, interrupt))
+        pipeline = _pipeline(job)
+        _ = pipeline | beam.Impulse() | "Follow" >> beam.ParDo(_Follow(job, folder, shared))
+        _run(pipeline)
+    return terminal.summary.text(console.counts["answers"], str(job.out))
 
 
 def check_beam_args(args: Sequence[str]) -> None:
     """Beam ignores an option that it does not know, which would hide a mistyped one of ours."""
-    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, conflict_handler="resolve")
-    for group in PipelineOptions.__subclasses__():
-        group._add_argparse_args(parser)
-    if unknown := parser.parse_known_args(args)[1]:
-        name = unknown[0].partition("=")[0]
-        raise InputError(f"{name} is not an option of crowdsift or of Beam. See --help")
+    logging.getLogger("apache_beam").setLevel(logging.CRITICAL)
+    known = PipelineOptions([]).get_all_options()
+    for arg in args:
+        name = arg.partition("=")[0]
+        if name.startswith("-") and name.lstrip("-") not in known:
+            alone = PipelineOptions([name, "0"]).get_all_options(drop_default=True)
+            if not alone:
+                raise InputError(f"{name} is not an option of crowdsift or of Beam. See --help")
 
 
-def _read(_: bytes) -> Iterator[Step]:
-    yield from _ENDS["steps"]
+class _Follow(beam.DoFn):
+    def __init__(self, job: Job, folder: Folder, terminal: Shared) -> None:
+        self._job, self._folder, self._terminal = job, folder, terminal
+
+    def process(self, _: bytes) -> Iterator[None]:
+        terminal = self._terminal.acquire(lambda: Terminal(Console()))
+        with ExitStack() as cleanup:
+            for results in LiveRun(self._job, self._folder, terminal, cleanup).results():
+                metrics.count_outputs(results)
+        metrics.answers.inc(terminal.console.counts["answers"])
+        yield None
 
 
-def _write(outcome: Outcome) -> None:
-    _ENDS["deliver"](outcome)
+def _pipeline(job: Job) -> beam.Pipeline:
+    logging.getLogger("apache_beam").setLevel(logging.CRITICAL)
+    options = PipelineOptions(list(job.beam_args))
+    direct = options.view_as(DirectOptions)
+    direct.direct_num_workers, direct.direct_running_mode = 1, "in_memory"
+    # The name DirectRunner would first try to download Prism.
+    return beam.Pipeline(FnApiRunner(), options)
+
+
+def _run(pipeline: beam.Pipeline) -> None:
+    try:
+        pipeline.run().wait_until_finish()
+    except (InputError, OSError) as error:
+        kind = InputError if isinstance(error, InputError) else OSError
+        raise kind(str(error).partition(" [while running")[0]) from None

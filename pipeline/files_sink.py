@@ -9,13 +9,12 @@ from pathlib import Path
 import polars as pl
 
 from crowdsift.inference.results import Results
-from crowdsift.inference.state.migrations import with_new_columns
 from crowdsift.inference.workers.sampling import SAMPLED_TIMES
 from crowdsift.pipeline.folder import move_file, replace_file
 from crowdsift.pipeline.formats import column_names, read_rows, whole_length, write_table
 from crowdsift.pipeline.outputs import TIMINGS_FILE, read_output, read_timings
 from crowdsift.schemas.errors import InputError
-from crowdsift.schemas.views import OUTPUTS, empty_frame, polars_schema
+from crowdsift.schemas.views import OUTPUTS, empty_frame, polars_schema, with_new_columns
 
 _PART_ROWS = 50_000
 _TIMINGS_EVERY_S = 5

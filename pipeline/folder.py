@@ -16,6 +16,8 @@ from crowdsift.pipeline.outputs import MANIFEST, PRIVATE, output_paths, read_man
 from crowdsift.schemas.errors import InputError
 
 _LOCK = "lock"
+# Release 0.1 recorded its default, which the same command no longer has.
+_RETENTION_OF_0_1 = 30 * 86_400 * 10**6
 _WAY_OUT = "Choose another --out, or add --overwrite to replace them"
 
 
@@ -36,6 +38,21 @@ class Folder:
         had_run = (self.path / MANIFEST).exists()
         for path in [*output_paths(self.path), *(made_from_them if had_run else ()), *private]:
             shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+
+    @contextmanager
+    def drafts(self) -> Iterator[Path]:
+        """A folder for a run's outputs, which replace the earlier run's only if it succeeds."""
+        drafts = self.private / "drafts"
+        shutil.rmtree(drafts, ignore_errors=True)
+        (drafts / PRIVATE).mkdir(parents=True)
+        try:
+            yield drafts
+            self.clear(keep=drafts.name)
+            self.record(finished=True)
+            for path in [path for path in drafts.rglob("*") if path.is_file()]:
+                path.replace(self.path / path.relative_to(drafts))
+        finally:
+            shutil.rmtree(drafts, ignore_errors=True)
 
     def record(self, finished: bool) -> None:
         text = json.dumps(self.manifest | {"finished": finished}, indent=1)
@@ -99,6 +116,8 @@ def _is_same_run(job: Job, path: Path, manifest: dict[str, Any]) -> bool:
     if earlier.get("format") != manifest["format"]:
         raise InputError(f"{path} holds results in a format that this release cannot read")
     before, now = earlier["settings"], manifest["settings"]
+    if now["retention"] is None and before.get("retention") == _RETENTION_OF_0_1:
+        before["retention"] = None
     if changed := [name for name in now if before.get(name) != now[name]]:
         why = f"other settings ({', '.join(changed)})"
     elif earlier["inputs"] != manifest["inputs"]:

@@ -8,9 +8,8 @@ from typing import IO
 import fastavro
 import polars as pl
 
-from crowdsift.inference.state.migrations import with_new_columns
 from crowdsift.schemas.avro_writing import BLOCK_MARKER, container
-from crowdsift.schemas.views import avro_schema
+from crowdsift.schemas.views import avro_schema, with_new_columns
 
 FORMATS = ("csv", "jsonl", "avro", "parquet")
 TIME_FORMAT = "%Y-%m-%dT%H:%M:%S%.fZ"

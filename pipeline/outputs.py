@@ -7,10 +7,9 @@ from typing import Any
 import polars as pl
 
 from crowdsift.inference.results import TIMINGS
-from crowdsift.inference.state.migrations import with_new_columns
 from crowdsift.pipeline.formats import FORMATS, read_rows
 from crowdsift.schemas.errors import InputError
-from crowdsift.schemas.views import OUTPUTS, polars_schema
+from crowdsift.schemas.views import OUTPUTS, polars_schema, with_new_columns
 
 PRIVATE = ".crowdsift"
 MANIFEST = f"{PRIVATE}/run.json"

@@ -1,27 +1,46 @@
 """The few lines with which a run ends."""
 
+import json
 from collections import Counter
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import polars as pl
 
 from crowdsift.inference.results import Results
 from crowdsift.pipeline.console import printable
-from crowdsift.pipeline.outputs import current
+from crowdsift.pipeline.outputs import PRIVATE, current
 from crowdsift.schemas.views import OUTPUTS
 
 
-def summarise(results: Results, out: str) -> str:
-    decisions, workers = (current(results[name], name) for name in ("decisions", "workers"))
-    answers, skips = decisions["answers"].sum(), decisions["skips"].sum()
-    lines = [("Answers", f"{answers:,} that count, and {skips:,} skips")]
-    if len(decisions):
-        lines += [("Tasks", _tally(decisions["status"])), ("Workers", _tally(workers["verdict"]))]
-        lines.append(_crowd(results["estimates"]))
-        if workers["accuracy"].null_count() == len(workers):
-            why = "no two workers answered the same task and there is no gold, so nobody is judged"
-            lines.append(("", why))
-    return _text([*lines, *_rejected(len(results["rejected"]), results["rejected"])], out)
+def summary_file(name: str) -> str:
+    """Where the step that writes an output leaves its lines, within the run's folder."""
+    return f"{PRIVATE}/summary-{name}.json"
+
+
+def summarise(name: str, rows: pl.DataFrame) -> list[tuple[str, str]]:
+    """One output's lines, each with its title."""
+    rows = current(rows, name)
+    if name == "decisions":
+        counts = f"{rows['answers'].sum():,} that count, and {rows['skips'].sum():,} skips"
+        return [("Answers", counts), *([("Tasks", _tally(rows["status"]))] if len(rows) else [])]
+    if name == "rejected" or rows.is_empty():
+        return _rejected(len(rows), rows)
+    if name == "estimates":
+        return [_crowd(rows)]
+    lines = [("Workers", _tally(rows["verdict"]))]
+    if rows["accuracy"].null_count() == len(rows):
+        why = "no two workers answered the same task and there is no gold, so nobody is judged"
+        lines.append(("", why))
+    return lines
+
+
+def collect_summary(directory: Path, out: str) -> str:
+    lines = []
+    for path in (directory / summary_file(name) for name in OUTPUTS):
+        lines += json.loads(path.read_bytes())
+        path.unlink()
+    return _text(lines, out)
 
 
 @dataclass
@@ -29,14 +48,17 @@ class LiveSummary:
     """Of a live run since it last started. Its files may be far too long to read again."""
 
     counts: Counter[str] = field(default_factory=Counter)
-    last: Results = field(default_factory=Results)
+    estimates: pl.DataFrame | None = None  # the latest
+    verdicts: dict[tuple[str | None, str], str] = field(default_factory=dict)
     first_rejected: pl.DataFrame | None = None
 
     def add(self, results: Results) -> None:
         self.counts.update({name: len(results[name]) for name in OUTPUTS})
         self.counts["final"] += int(results["decisions"]["final"].sum())
         if len(results["estimates"]):
-            self.last = results
+            self.estimates = results["estimates"]
+        rows = results["workers"].select("project", "worker", "verdict").iter_rows()
+        self.verdicts.update(((project, worker), verdict) for project, worker, verdict in rows)
         if self.first_rejected is None and len(results["rejected"]):
             self.first_rejected = results["rejected"].head(1)
 
@@ -46,10 +68,10 @@ class LiveSummary:
             ("Answers", f"{answers:,} read since this start"),
             ("Tasks", f"{decisions:,} decisions in {windows:,} windows, {final:,} of them final"),
         ]
-        if windows:
-            workers = current(self.last["workers"], "workers")
-            lines.append(("Workers", f"{_tally(workers['verdict'])} (at work most recently)"))
-            lines.append(_crowd(self.last["estimates"]))
+        if self.verdicts:
+            lines.append(("Workers", _tally(pl.Series(list(self.verdicts.values())))))
+        if self.estimates is not None:
+            lines.append(_crowd(self.estimates))
         return _text([*lines, *_rejected(self.counts["rejected"], self.first_rejected)], out)
 
 

@@ -37,6 +37,12 @@ class Spelling:
         if self.date_order not in (None, "dmy", "mdy"):
             raise InputError(f"the date order must be 'dmy' or 'mdy', not {self.date_order!r}")
 
+    @staticmethod
+    def of(skip_labels: str | Sequence[str], date_order: str | None) -> "Spelling":
+        """From a caller's keywords. One label need not be in a list."""
+        labels = (skip_labels,) if isinstance(skip_labels, str) else tuple(skip_labels)
+        return Spelling(labels, date_order)
+
     def settled_by(self, raw: pl.DataFrame) -> "Spelling":
         """Fill in what the table's own values show. Refuse dates that could be read two ways."""
         settled = self

@@ -40,6 +40,12 @@ def empty_frame(name: str) -> pl.DataFrame:
     return pl.DataFrame(schema=polars_schema(name))
 
 
+def with_new_columns(rows: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
+    """An output's columns are only ever added after the others, and are null in older rows."""
+    new = {name: pl.lit(None, dtype) for name, dtype in schema.items() if name not in rows.columns}
+    return rows.with_columns(**new)
+
+
 def _fields(record: dict[str, Any]) -> dict[str, pl.DataType]:
     return {field["name"]: _dtype(field["type"]) for field in record["fields"]}
 

@@ -10,6 +10,7 @@ from crowdsift.inference import aggregate
 from crowdsift.inference.engine import Engine, Step
 from crowdsift.inference.results import Results
 from crowdsift.inference.settings import RULES, Settings
+from crowdsift.inference.stages.stage import Context
 from crowdsift.inference.state.packing import pack, unpack
 from crowdsift.inference.tasks import vocabulary
 from crowdsift.inference.tasks.events import END
@@ -54,7 +55,7 @@ def feed(batches, restarts=False, **options):
         checked = checked._replace(answers=checked.answers.with_columns(due=window * 1_000_000))
         step = Step(closes=window if batch else END)
         step.add(checked, "feed", job)
-        parts.append(engine.take(step, job))
+        parts += engine.take(step, Context(job))
         engine = unpack(pack(engine)) if restarts else engine
     return Results.merge(parts)
 
@@ -134,3 +135,11 @@ def test_a_live_feed_past_a_limit_rejects_what_is_new_and_goes_on(monkeypatch):
     results = feed([answers("t:a:x t:b:y"), answers("t:c:z t:d:y")])
     assert ["limit" in reason for reason in results["rejected"]["reason"]] == [True]
     assert results["decisions"]["answers"][-1] == 3
+
+
+def test_gold_past_the_limit_on_labels_is_rejected_too(monkeypatch):
+    monkeypatch.setattr(vocabulary, "MAX_CLASSES", 2)
+    batches = [answers("t:a:x t:b:y"), answers("u:a:x", gold="z") + answers("v:a:x w:a:y")]
+    results = feed(batches, gold={"v": "another"})
+    assert len(results["rejected"]) == 2
+    assert last_rows(results["decisions"].to_dicts())["w"]["label"] == "y"

@@ -7,7 +7,7 @@ import shutil
 import polars as pl
 import pytest
 
-from crowdsift.inference.tasks.grouping import NEVER
+from crowdsift.inference.tasks.events import NEVER
 from crowdsift.pipeline.feeds import lines
 from crowdsift.pipeline.feeds.clock import Clock
 from crowdsift.pipeline.feeds.followed import FollowedFiles

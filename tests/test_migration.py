@@ -15,25 +15,29 @@ import numpy as np
 import polars as pl
 import pytest
 
-from crowdsift.inference.engine import Engine, Step
+from benchmarks.stand_in import Runner
 from crowdsift.inference.results import Results
 from crowdsift.inference.settings import Settings
+from crowdsift.inference.stages import stage
+from crowdsift.inference.stages.stage import GROUP, Context
 from crowdsift.inference.state import migrations, packing
+from crowdsift.inference.state.journal import Journal
+from crowdsift.inference.state.migrations.version_1 import Model
 from crowdsift.inference.state.store import RowStore
+from crowdsift.inference.tasks.decisions import CONTENT
 from crowdsift.inference.tasks.events import END
-from crowdsift.inference.tasks.vocabulary import NO_CLASS
+from crowdsift.inference.tasks.latest import latest
+from crowdsift.inference.tasks.versions import TaskStore
 from crowdsift.pipeline import files_sink
 from crowdsift.pipeline.checkpoint import Checkpoint
 from crowdsift.pipeline.cli import main
 from crowdsift.pipeline.files_sink import FilesSink
 from crowdsift.pipeline.formats import FORMATS
-from crowdsift.pipeline.job import Job
 from crowdsift.pipeline.outputs import read_output
-from crowdsift.pipeline.upgrade import upgrade_checkpoint
+from crowdsift.pipeline.recovery import recover_engine
 from crowdsift.schemas import views
 from crowdsift.schemas.errors import InputError
 from crowdsift.schemas.views import OUTPUTS, avro_schema, polars_schema
-from crowdsift.transforms import timers
 from tests.support import ROOT, answers, json_lines, running, stop, wait_until
 
 FIXTURES = ROOT / "tests" / "fixtures" / "v1"
@@ -42,8 +46,9 @@ SNAPSHOTS = [f"live-{file_format}" for file_format in FORMATS]
 
 @pytest.fixture(scope="module")
 def make():
-    """The fixtures' own script, for its runner. Two of its imports have moved since."""
-    source = (FIXTURES / "make.py").read_text().replace("inference.columnar", "inference.state")
+    """The fixtures' own script, for its crowds. It imports parts of 0.1 that are gone."""
+    source = (FIXTURES / "make.py").read_text()
+    source = re.sub(r"from crowdsift\.(inference\.columnar|transforms).*", "", source)
     names = {"__name__": "make", "__file__": str(FIXTURES / "make.py")}
     exec(source, names)
     return type("Make", (), names)
@@ -117,9 +122,9 @@ def snapshot(folder):
     return data
 
 
-def last_in_snapshot(folder, name, project, key):
-    rows = read_output(folder / "out", name).filter(project=project.project)
-    rows = rows.filter(pl.col("window_start").dt.epoch("s") // 60 <= project.closed)
+def last_in_snapshot(folder, name, project, model, key):
+    rows = read_output(folder / "out", name).filter(project=project)
+    rows = rows.filter(pl.col("window_start").dt.epoch("s") // 60 <= model.fitter.closed)
     return rows.unique(key, keep="last", maintain_order=True)
 
 
@@ -130,10 +135,10 @@ def test_a_snapshot_keeps_its_tasks_and_each_workers_lifetime_record(name, tmp_p
     assert packing.version_of(repacked) == packing.VERSION > 1
     engine = packing.unpack(repacked)
     assert engine.projects.keys() == {"birds", "forms"}
-    for project in engine.projects.values():
-        told = last_in_snapshot(folder, "workers", project, "worker")
-        records = project.learner.records
-        stats = records.stats[records.names.find(told["worker"])]
+    for key, project in engine.projects.items():
+        model = Model(project)
+        told = last_in_snapshot(folder, "workers", key, model, "worker")
+        stats = model.judge.records.stats_of(told["worker"])
         assert stats.counts.answers.tolist() == told["answers"].to_list()
         assert stats.counts.skips.tolist() == told["skips"].to_list()
         assert stats.timing.seconds.n.round().tolist() == told["timed_answers"].to_list()
@@ -143,47 +148,45 @@ def test_a_snapshot_keeps_its_tasks_and_each_workers_lifetime_record(name, tmp_p
         accuracy = stats.answers.right / stats.answers.checked.clip(1)
         assert np.median(abs(accuracy - told["accuracy"].fill_null(0).to_numpy())) < 0.1
 
-        told, revisions = last_in_snapshot(folder, "decisions", project, "task"), project.revisions
-        slots = revisions.tasks.find(told["task"])
-        assert (slots < 0).any() == (name == "live-avro")
-        told, slots = told.filter(slots >= 0), slots[slots >= 0]
-        assert revisions.revision[slots].tolist() == told["revision"].to_list()
-        assert revisions.final[slots].tolist() == told["final"].to_list()
-        waiting = [task for _, _, rows in revisions.waiting for task in rows["task"]]
-        assert sorted(waiting) == sorted(told.filter(final=False)["task"])
+        told = last_in_snapshot(folder, "decisions", key, model, "task")
+        kept = model.decider.hot.as_table().sort("task")
+        assert (len(kept) < len(told)) == (name == "live-avro")
+        told = told.join(kept, on="task", how="semi").sort("task")
+        assert kept["task", "revision", "final"].equals(told["task", "revision", "final"])
+        assert kept.filter(final=False)[CONTENT].equals(told.filter(final=False)[CONTENT])
 
 
 @pytest.mark.parametrize("name", SNAPSHOTS)
 def test_the_rebuilt_answers_are_those_that_the_grouping_stage_kept(name, tmp_path):
-    engine = packing.unpack(snapshot(unpacked(name, tmp_path)[0]))
-    for key, project in engine.projects.items():
-        grouper, vocabulary = engine.groupers[key], project.learner.vocabulary
-        slots = grouper.answers.filled()
-        tasks = grouper.tasks.names(slots)
-        owners, rows = grouper.answers.take(slots)
-        texts = {name: rows[name].values() for name in ("question", "worker", "label", "gold")}
-        kept = pl.DataFrame({"task": tasks.gather(owners), **texts, "seconds": rows["seconds"]})
-        kept = kept.filter(rows["counts"])
-        batch = project.retained(project.revisions.tasks.find(tasks))
-        rebuilt = pl.DataFrame(
+    def table(versions, decode):
+        rows = versions.rows
+        return pl.DataFrame(
             {
-                "task": tasks.gather(batch.task),
-                "question": vocabulary.question_names(batch.question[batch.item]).values(),
-                "worker": project.learner.records.names.names(batch.worker_slots[batch.worker]),
-                "label": vocabulary.decode(batch.label).values(),
-                "known": vocabulary.decode(batch.gold[batch.item]).values(),
-                "time": batch.seconds,
+                "task": versions.task.take(rows["task"]).values(),
+                "worker": rows["worker"].values(),
+                "seconds": rows["seconds"],
+                **{name: decode[name](rows[name]).values() for name in decode},
             }
         )
+
+    engine = packing.unpack(snapshot(unpacked(name, tmp_path)[0]))
+    for project in engine.projects.values():
+        learner, held = Model(project).fitter.learner, project.stage(GROUP).hot.everything()
+        kept = table(held, dict.fromkeys(("question", "label", "gold"), lambda text: text))
+        order, counts = latest(held.rows)
+        kept, vocabulary = kept[order[counts]], learner.vocabulary
+        decode = {"question": vocabulary.question_names, "label": vocabulary.decode}
+        rebuilt = table(learner.sample.everything(), decode | {"gold": vocabulary.decode})
+        rebuilt = rebuilt.join(kept, on="task", how="semi")
         both = kept.join(rebuilt, on=["task", "question", "worker", "label"])
         assert len(both) == len(kept) == len(rebuilt)
         both = both.filter(pl.col("label") != "")
-        np.testing.assert_allclose(both["time"], both["seconds"], rtol=1e-5)
+        np.testing.assert_allclose(both["seconds_right"], both["seconds"], rtol=1e-5)
         # With many labels, only an answer that matched it shows the gold.
         if len(vocabulary.labels) > 16:
-            both = both.filter((pl.col("label") == pl.col("gold")) | (pl.col("known") != ""))
-        assert both["known"].to_list() == both["gold"].to_list()
-        assert (batch.gold != NO_CLASS).any()
+            both = both.filter((pl.col("label") == pl.col("gold")) | (pl.col("gold_right") != ""))
+        assert both["gold_right"].to_list() == both["gold"].to_list()
+        assert (both["gold"] != "").any()
 
 
 def test_a_project_without_retained_answers_keeps_its_workers(tmp_path, monkeypatch):
@@ -196,12 +199,11 @@ def test_a_project_without_retained_answers_keeps_its_workers(tmp_path, monkeypa
     construct = migrations.CONSTRUCTORS[1]
     monkeypatch.setitem(migrations.CONSTRUCTORS, 1, forgetting)
     folder, _ = unpacked("live-csv", tmp_path)
-    engine = packing.unpack(snapshot(folder))
-    birds = engine.projects["birds"]
-    told = last_in_snapshot(folder, "workers", birds, "worker").sort("worker")
-    grouper = engine.groupers["birds"]
-    new = Engine({"birds": type(grouper)("birds", pending=grouper.pending)}, {"birds": birds})
-    workers = new.take(Step(closes=END), Settings.of(window="1m").for_live_feed())["workers"]
+    birds = packing.unpack(snapshot(folder)).projects["birds"]
+    told = last_in_snapshot(folder, "workers", "birds", Model(birds), "worker").sort("worker")
+    birds.stage(GROUP).hot = TaskStore()
+    context = Context(Settings.of(window="1m").for_live_feed(), "birds")
+    workers = Results.merge(birds.close(END, context))["workers"].unique("worker", keep="last")
     both = told.join(workers, on="worker")
     assert len(both) and (both["answers_right"] >= both["answers"]).all()
     assert (both["answers_right"] > both["answers"]).any()
@@ -287,18 +289,29 @@ def test_an_upgrade_that_crashed_goes_by_the_rows_written(name, target, tmp_path
     with path.open("a") as file:
         file.write('{"half a row')
     settings = Settings.of(window="1m", **target).for_live_feed()
-    job = Job(settings, str(out), output_format=path.suffix[1:])
-    with closing(Checkpoint(out / ".crowdsift/checkpoint.db", must_exist=True)) as checkpoint:
-        with monkeypatch.context() as patch, pytest.raises(Crash):
-            patch.setattr(Checkpoint, "_note", crash)
-            upgrade_checkpoint(checkpoint, job, out)
-        upgrade_checkpoint(checkpoint, job, out)
-        assert checkpoint.facts["sizes"]["decisions"] == size
-        engine = next(checkpoint.replay()).restore
-    for row in told.unique(["project", "task"], keep="last").to_dicts():
-        revisions = engine.projects[row["project"]].revisions
-        (slot,) = revisions.tasks.find(pl.Series([row["task"]]))
-        assert (revisions.revision[slot], revisions.final[slot]) == (row["revision"], row["final"])
+    # So that the upgrade moves tasks to storage.
+    monkeypatch.setattr(stage, "HOT_ANSWERS", 30)
+
+    def recover(patch=None):
+        with closing(Checkpoint(out / ".crowdsift/checkpoint.db", must_exist=True)) as checkpoint:
+            if patch:
+                patch.setattr(Checkpoint, "_note", crash)
+            engine = recover_engine(
+                checkpoint, Journal(), Context(settings, pages=checkpoint), path
+            )
+            return engine, checkpoint.facts
+
+    with monkeypatch.context() as patch, pytest.raises(Crash):
+        recover(patch)
+    recover()
+    engine, facts = recover()
+    assert facts["sizes"]["decisions"] == size
+    for (name,), rows in told.unique(["project", "task"], keep="last").group_by("project"):
+        assert len(engine.projects[name].stage(GROUP).cold.index)
+        kept = Model(engine.projects[name]).decider.hot.as_table()
+        assert sorted(kept["task", "revision", "final"].rows()) == sorted(
+            rows["task", "revision", "final"].rows()
+        )
 
 
 @pytest.mark.parametrize("file_format", FORMATS)
@@ -411,15 +424,15 @@ def test_a_runners_state_resumes(name, tmp_path, make):
     assert make.lines(rest) == (folder / "rest.jsonl").read_text()
 
     def finish(restarts):
-        runner = make.Runner(about["settings"])
+        runner = Runner(Settings.of(**about["settings"]).for_live_feed(), make.SHARDS)
         runner.load(folder)
         for window, events in enumerate(rest, make.CUT):
-            runner.send(events)
-            runner.advance(window + 1)
+            runner.send(make.lines([events]).splitlines(), make.micros(window))
+            runner.advance(make.micros(window + 1))
             if restarts:
-                timers._CACHE.clear()
-        runner.advance(make.WINDOWS + 10)
-        return runner.rows
+                runner.move_keys()
+        runner.advance(make.micros(make.WINDOWS + 100))
+        return {name: runner.rows(name).to_dicts() for name in OUTPUTS}
 
     rows = finish(restarts=False)
     assert finish(restarts=True) == rows

@@ -8,6 +8,7 @@ import json
 import os
 import shlex
 import uuid
+from collections import Counter
 from functools import partial
 from typing import NamedTuple
 
@@ -20,6 +21,8 @@ from apache_beam.testing.test_stream import TestStream as Stream
 from apache_beam.transforms.window import TimestampedValue
 
 from crowdsift.inference import aggregate
+from crowdsift.inference.stages import stage
+from crowdsift.inference.state import journal
 from crowdsift.pipeline.simulation import lasting_crowd
 from crowdsift.schemas.errors import InputError
 from crowdsift.schemas.messages import encode_records
@@ -29,11 +32,13 @@ from crowdsift.transforms import (
     DecideTasks,
     EstimateCrowd,
     GroupByTask,
+    ModelCrowd,
     ScoreWorkers,
-    timers,
 )
-from tests.support import answers, spread_over
+from crowdsift.transforms.cache import StateCache
+from tests.support import answers, last_rows, spread_over
 
+BOUNDS = ("window_start", "window_end")
 BEAM_ARGS = shlex.split(os.environ.get("CROWDSIFT_TEST_BEAM_ARGS", ""))
 FN_API = ["--runner=apache_beam.runners.portability.fn_api_runner.FnApiRunner"]
 BUNDLE_BASED = ["--runner=BundleBasedDirectRunner"]
@@ -146,11 +151,7 @@ def test_rows_avro_bytes_and_bad_records(run):
     outputs = run(source, AggregateAnswers(framing="avro-single"))
     assert history(outputs) == [("t", 1, "x", 3, True)]
     assert len(outputs["rejected"]) == 2
-    counters = run.metrics().query(MetricsFilter().with_namespace("crowdsift"))["counters"]
-    totals = {}
-    for counter in counters:
-        totals[counter.key.metric.name] = totals.get(counter.key.metric.name, 0) + counter.result
-    assert (totals["answers"], totals["rejected"], totals["decisions"]) == (3, 2, 1)
+    assert [totals(run)[name] for name in ("answers", "rejected", "decisions")] == [3, 2, 1]
 
 
 def test_the_parts_give_what_the_whole_gives(run):
@@ -160,11 +161,63 @@ def test_the_parts_give_what_the_whole_gives(run):
             "decisions": grouped | DecideTasks(rule="majority"),
             "workers": grouped | ScoreWorkers(),
             "estimates": grouped | EstimateCrowd(),
-            "rejected": grouped.refusals,
+            "rejected": (grouped | ModelCrowd()).rejected,
         }
 
     events = answers("t1:a:x t1:b:x t1:c:y t2:a:y t2:b:")
     assert run(beam.Create(events), parts) == as_json(aggregate(events, rule="majority"))
+
+
+def test_settings_travel_from_the_first_part_to_the_later_ones(run):
+    def parts(records):
+        return records | GroupByTask(**first, shards=3) | ModelCrowd(confidence=0.6)
+
+    first = {"gold": {"t1": "y"}, "overlap": 3, "window": "1m"}
+    events = at(1, "t1:a:x t1:b:x t2:a:y") + at(70, "t2:b:x t3:a:x")
+    outputs = run(beam.Create(events), parts)
+    assert outputs == as_json(aggregate(events, **first, confidence=0.6))
+    assert {row["status"] for row in outputs["decisions"]} >= {"gold", "needs_more"}
+
+
+@pytest.mark.parametrize("first", [{}, {"window": "1h"}])
+def test_a_later_part_cannot_have_another_window(first):
+    grouped = beam.Pipeline() | beam.Create([]) | GroupByTask(**first)
+    with pytest.raises(InputError, match="another window than its GroupByTask"):
+        _ = grouped | DecideTasks(window="1s")
+
+
+def test_one_skip_label_is_not_a_list_of_letters(run):
+    outputs = run(beam.Create(answers("t:u:a t:v:N/A")), AggregateAnswers(skip_labels="n/a"))
+    assert [(row["label"], row["skips"]) for row in outputs["decisions"]] == [("a", 1)]
+
+
+@pytest.mark.parametrize("date_order", [None, "dmy"])
+def test_dates_are_read_alike_in_one_batch_in_two_and_as_dicts(run, date_order):
+    events = at("01/02/2024", "t1:a:x") + at("13/02/2024", "t2:a:x")
+    shapes = [[pl.DataFrame(events)], [pl.DataFrame([event]) for event in events], events]
+    for elements in shapes:
+        source = beam.Create(range(len(elements))) | beam.Map(elements.__getitem__)
+        outputs = run(source, AggregateAnswers(window="1d", date_order=date_order))
+        days = [row["window_start"][:10] for row in outputs["decisions"]]
+        assert days == ["2024-02-01", "2024-02-13"][date_order is None :]
+        assert ["day first" in row["reason"] for row in outputs["rejected"]] == [True] * (
+            2 - len(days)
+        )
+
+
+def totals(run):
+    counters = run.metrics().query(MetricsFilter().with_namespace("crowdsift"))["counters"]
+    return sum((Counter({x.key.metric.name: x.result}) for x in counters), Counter())
+
+
+def test_two_streaming_transforms_keep_their_own_states_in_memory(run):
+    def twice(records):
+        _ = records | "Other" >> AggregateAnswers(window="10s", shards=1, rule="majority")
+        return records | AggregateAnswers(window="10s", shards=1)
+
+    script = [step for n in range(1, 9) for step in (at(10 * n - 5, f"t{n}:a:x"), 10 * n)]
+    assert len(run(stream(*script), twice, STREAMING)["estimates"]) == 8
+    assert totals(run)["windows"] == 16 and totals(run)["state_rebuilds"] == 0
 
 
 def test_arguments_are_checked_when_the_transform_is_made():
@@ -233,16 +286,13 @@ def test_a_straggler_is_rejected_and_a_far_future_event_closes_nothing(run):
     assert ["retention" in row["reason"] for row in outputs["rejected"]] == [True]
 
 
-class Forgetful(dict):
-    def __setitem__(self, key, value):
-        pass
-
-
 @pytest.mark.parametrize("cached", [True, False])
 def test_a_stream_gives_what_its_replay_gives_also_from_stored_state(run, monkeypatch, cached):
     if not cached:
-        monkeypatch.setattr(timers, "_CACHE", Forgetful())
-        monkeypatch.setattr(timers.journal, "_SMALLEST_JOURNAL", 250_000)
+        monkeypatch.setattr(StateCache, "put", lambda *_: None)
+        monkeypatch.setattr(journal, "_SMALLEST_JOURNAL", 250_000)
+        monkeypatch.setattr(stage, "HOT_ANSWERS", 40)
+        monkeypatch.setattr(stage, "HOT_TASKS", 10)
     crowd = lasting_crowd(tasks=60, workers=10, overlap=4, classes=3).answers
     crowd = crowd.sample(fraction=1, shuffle=True, seed=1).with_columns(time=pl.int_range(240) // 3)
     script = []
@@ -250,10 +300,10 @@ def test_a_stream_gives_what_its_replay_gives_also_from_stored_state(run, monkey
         script += [part.to_dicts(), 10 * number]
     outputs = run(stream(*script), AggregateAnswers(window="10s", shards=3), STREAMING)
     expected = as_json(aggregate(crowd, window="10s"))
-    assert (outputs["workers"], outputs["estimates"]) == (
-        expected["workers"],
-        expected["estimates"],
-    )
+    assert outputs["estimates"] == expected["estimates"]
+    workers = (last_rows(rows["workers"], "worker").values() for rows in (outputs, expected))
+    streamed, replayed = ([{**row, **dict.fromkeys(BOUNDS)} for row in rows] for rows in workers)
+    assert streamed == replayed
 
     def last(rows):
         return {row["task"]: (row["label"], row["confidence"], row["answers"]) for row in rows}

@@ -1,6 +1,7 @@
 """The public transforms."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import apache_beam as beam
@@ -8,17 +9,23 @@ import polars as pl
 from apache_beam.transforms.window import GlobalWindows
 
 from crowdsift.inference.settings import Settings
+from crowdsift.inference.stages.stage import DECIDE, ESTIMATE, FIT, GROUP, JUDGE
 from crowdsift.inference.state.packing import unpack
 from crowdsift.schemas.checking import Spelling
 from crowdsift.schemas.errors import InputError
-from crowdsift.schemas.views import OUTPUTS
 from crowdsift.transforms import metrics
 from crowdsift.transforms.parsing import RESULTS, Decoding, ParseAnswers, ParseLiveAnswers
-from crowdsift.transforms.stages import Grouping, Modelling, Stage
+from crowdsift.transforms.stages import KeyedStage, sampling_rates
 from crowdsift.transforms.timers import RunOnTimers
 
 SHARDS = 16
 _BOUNDS = ("window_start", "window_end")
+_KEYED = beam.typehints.Tuple[str, bytes]
+_MAIN = "keyed"
+
+
+def _by_name_or_place(self: Any, key: Any) -> Any:
+    return getattr(self, key) if isinstance(key, str) else tuple.__getitem__(self, key)
 
 
 class Outputs(NamedTuple):
@@ -30,20 +37,37 @@ class Outputs(NamedTuple):
     rejected: beam.PCollection
 
     def __getitem__(self, key: Any) -> Any:
-        return getattr(self, key) if isinstance(key, str) else tuple.__getitem__(self, key)
+        return _by_name_or_place(self, key)
+
+
+class OutputsWithTimings(NamedTuple):
+    """`timings` is a sample of single completion times, which the report draws."""
+
+    decisions: beam.PCollection
+    workers: beam.PCollection
+    estimates: beam.PCollection
+    rejected: beam.PCollection
+    timings: beam.PCollection
+
+    def __getitem__(self, key: Any) -> Any:
+        return _by_name_or_place(self, key)
 
 
 class GroupedTasks(NamedTuple):
-    """What `GroupByTask` hands to the later parts, as versioned bytes."""
+    """What `GroupByTask` hands to the later parts, as versioned bytes.
+
+    `tasks` has the attribute `grouped_by`, which carries the settings to those parts.
+    """
 
     tasks: beam.PCollection
     refusals: beam.PCollection
+    censuses: beam.PCollection  # of unbounded input
 
 
 class _Composite(beam.PTransform):
     def default_type_hints(self) -> Any:
         """Beam would read `expand`'s annotations as element types, and warn about them."""
-        return beam.typehints.decorators.IOTypeHints.empty()
+        return beam.PTransform().default_type_hints()
 
 
 class _Configured(_Composite):
@@ -54,9 +78,7 @@ class _Configured(_Composite):
         if settings is not None and keywords:
             raise InputError(f"give settings or keywords, not both: {', '.join(keywords)}")
         self.settings = settings or Settings.of(**keywords)
-
-    def settings_for(self, elements: beam.PCollection) -> Settings:
-        return self.settings if elements.is_bounded else self.settings.for_live_feed()
+        self._given = {*keywords, *self.settings.unusual()}
 
     def display_data(self) -> dict[str, Any]:
         shown = ("rule", "window", "overlap", "confidence", "silence", "retention")
@@ -79,7 +101,7 @@ class GroupByTask(_Configured):
         framing: str = "json",
         writer_schema: Mapping[str, Any] | None = None,
         columns: Mapping[str, str] | None = None,
-        skip_labels: Sequence[str] = (),
+        skip_labels: str | Sequence[str] = (),
         date_order: str | None = None,
         **keywords: Any,
     ) -> None:
@@ -87,45 +109,77 @@ class GroupByTask(_Configured):
         if not isinstance(shards, int) or shards < 1:
             raise InputError(f"shards must be a whole number of at least 1, not {shards!r}")
         self.shards = shards
-        self.decoding = Decoding(
-            framing, writer_schema, dict(columns or {}), Spelling(tuple(skip_labels), date_order)
-        )
+        spelling = Spelling.of(skip_labels, date_order)
+        self.decoding = Decoding(framing, writer_schema, dict(columns or {}), spelling)
 
     def expand(self, records: beam.PCollection) -> GroupedTasks:
-        settings = self.settings_for(records)
+        settings = self.settings if records.is_bounded else self.settings.for_live_feed()
         parse = (ParseLiveAnswers if settings.live else ParseAnswers)(
             settings, self.decoding, self.shards
         )
         if not records.windowing.is_default():
             records |= "OneWindow" >> beam.WindowInto(GlobalWindows())
-        batches, unreadable = _with_results(records, "Parse", beam.ParDo(parse))
-        tasks, stragglers = _run(batches, Grouping("grouping", settings))
-        return GroupedTasks(tasks, (unreadable, stragglers) | "Refusals" >> beam.Flatten())
+        parsed = _tagged(records, "Parse", beam.ParDo(parse), [_MAIN])
+        stage = KeyedStage(GROUP, settings, self.shards)
+        grouped = _run(stage, "Windows", [parsed[_MAIN]], [_MAIN, DECIDE])
+        grouped[DECIDE].grouped_by = stage
+        refusals = (parsed[RESULTS], grouped[RESULTS]) | "Refusals" >> beam.Flatten()
+        return GroupedTasks(grouped[DECIDE], refusals, grouped[_MAIN])
 
 
 class ModelCrowd(_Configured):
     """From `GroupByTask` to all four outputs. With `batches`, elements are Polars frames.
 
-    Decisions and worker records feed each other, so they are one step, serial for each project.
+    It has the settings of that `GroupByTask`, except for those that it is given itself.
     """
 
     def __init__(
-        self, settings: Settings | None = None, *, batches: bool = False, **keywords: Any
+        self,
+        settings: Settings | None = None,
+        *,
+        batches: bool = False,
+        timings: bool = False,
+        **keywords: Any,
     ) -> None:
         super().__init__(settings, **keywords)
-        self.batches = batches
+        self.batches, self.outputs = batches, OutputsWithTimings if timings else Outputs
 
-    def expand(self, grouped: GroupedTasks) -> Outputs:
-        tasks, refusals = grouped
-        results = _run(tasks, Modelling("model", self.settings_for(tasks)))[1]
+    def expand(self, grouped: GroupedTasks) -> Any:
+        tasks, refusals, censuses = grouped
+        group = self._following(tasks)
+        if not group.settings.live or "gold" in self._given:
+            censuses = _censuses(tasks, group)
+
+        def run(name: str, label: str, inputs: list[Any], *to: str) -> dict[str, Any]:
+            return _run(replace(group, name=name), label, inputs, to)
+
+        # Flink finds saved state by a step's input and its place in the order of application. So on
+        # a live feed no step may come before this one, and its input may have no other reader.
+        fit = run(FIT, "Windows", [censuses], DECIDE, JUDGE, ESTIMATE)
+        decided = run(DECIDE, "Decide", [tasks, fit[DECIDE]], JUDGE)
+        judged = run(JUDGE, "Judge", [fit[JUDGE], decided[JUDGE]], ESTIMATE)
+        estimated = run(ESTIMATE, "Estimate", [fit[ESTIMATE], judged[ESTIMATE]])
+        names = self.outputs._fields
         rows = (
-            (results, refusals)
+            (refusals, *(step[RESULTS] for step in (fit, decided, judged, estimated)))
             | "Results" >> beam.Flatten()
-            | "Rows" >> beam.FlatMap(_rows, self.batches).with_outputs(*OUTPUTS)
+            | "Rows" >> beam.FlatMap(_rows, names, self.batches).with_outputs(*names)
         )
-        for name in OUTPUTS:
+        for name in names:
             rows[name].is_bounded = tasks.is_bounded
-        return Outputs(*(rows[name] for name in OUTPUTS))
+        return self.outputs(*(rows[name] for name in names))
+
+    def _following(self, tasks: beam.PCollection) -> KeyedStage:
+        if (group := getattr(tasks, "grouped_by", None)) is None:
+            raise InputError(f"{self.label} must be applied to what GroupByTask returns")
+        own = {name: getattr(self.settings, name) for name in self._given - {"live"}}
+        for name in ("window", "retention"):
+            if own.pop(name, None) not in (None, getattr(group.settings, name)):
+                raise InputError(
+                    f"{self.label} has another {name} than its GroupByTask."
+                    f" Give the {name} to GroupByTask; the later parts follow it"
+                )
+        return replace(group, settings=replace(group.settings, **own))
 
 
 class _OneOutput(ModelCrowd):
@@ -161,49 +215,74 @@ class AggregateAnswers(_Composite):
     """
 
     def __init__(
-        self, settings: Settings | None = None, *, batches: bool = False, **keywords: Any
+        self,
+        settings: Settings | None = None,
+        *,
+        batches: bool = False,
+        timings: bool = False,
+        **keywords: Any,
     ) -> None:
         super().__init__()
         self.group = GroupByTask(settings, **keywords)
-        self.model = ModelCrowd(self.group.settings, batches=batches)
+        self.model = ModelCrowd(batches=batches, timings=timings)
 
-    def expand(self, records: beam.PCollection) -> Outputs:
+    def expand(self, records: beam.PCollection) -> Any:
         return records | "GroupByTask" >> self.group | "ModelCrowd" >> self.model
 
     def display_data(self) -> dict[str, Any]:
         return self.group.display_data() | {"shards": self.group.shards}
 
 
-def _run(keyed: beam.PCollection, stage: Stage) -> tuple[beam.PCollection, beam.PCollection]:
+def _censuses(tasks: beam.PCollection, group: KeyedStage) -> beam.PCollection:
+    rates = []
+    if group.settings.window is None:
+        by_project = (
+            tasks
+            | "Workloads" >> beam.FlatMap(group.workloads).with_output_types(_KEYED)
+            | "GatherWorkloads" >> beam.GroupByKey()
+            | "SamplingRates" >> beam.MapTuple(sampling_rates).with_output_types(_KEYED)
+        )
+        rates.append(beam.pvalue.AsDict(by_project))
+    return tasks | "Census" >> beam.FlatMap(group.census, *rates).with_output_types(_KEYED)
+
+
+def _run(
+    stage: KeyedStage, label: str, inputs: list[beam.PCollection], to: Sequence[str]
+) -> dict[str, beam.PCollection]:
+    """The stage's RESULTS, and its messages `to` other stages."""
+    keyed = inputs[0] if len(inputs) == 1 else inputs | f"{label}Inputs" >> beam.Flatten()
     if stage.settings.live:
-        return _with_results(keyed, "Windows", beam.ParDo(RunOnTimers(stage)))
-    gathered = keyed | "Gather" >> beam.GroupByKey()
-    return _with_results(gathered, "Windows", beam.FlatMap(stage.run_whole))
+        return _tagged(keyed, label, beam.ParDo(RunOnTimers(stage)), to)
+    gathered = keyed | f"{label}Gather" >> beam.GroupByKey()
+    return _tagged(gathered, label, beam.FlatMap(stage.run_whole), to)
 
 
-def _with_results(
-    elements: beam.PCollection, label: str, step: beam.ParDo
-) -> tuple[beam.PCollection, beam.PCollection]:
-    """Apply a step, and give its two outputs the types that make runners use portable coders."""
-    outputs = elements | label >> step.with_outputs(RESULTS, main="keyed")
-    keyed, results = outputs.keyed, outputs[RESULTS]
-    keyed.element_type = beam.typehints.Tuple[str, bytes]
-    results.element_type = bytes
-    keyed.is_bounded = results.is_bounded = elements.is_bounded
-    return keyed, results
+def _tagged(
+    elements: beam.PCollection, label: str, step: beam.ParDo, tags: Sequence[str]
+) -> dict[str, beam.PCollection]:
+    """Apply a step, and give its outputs the types that make runners use portable coders."""
+    others = (tag for tag in tags if tag != _MAIN)
+    outputs = elements | label >> step.with_outputs(RESULTS, *others, main=_MAIN)
+    for tag in {_MAIN, RESULTS, *tags}:
+        outputs[tag].element_type = bytes if tag == RESULTS else _KEYED
+        outputs[tag].is_bounded = elements.is_bounded
+    return {tag: outputs[tag] for tag in (RESULTS, *tags)}
 
 
 def _as_dicts(frame: pl.DataFrame) -> Iterator[dict[str, Any]]:
     """Making a datetime is slow, so a window's rows share their two."""
+    if _BOUNDS[0] not in frame.columns:
+        yield from frame.iter_rows(named=True)
+        return
     for (start, end), rows in frame.group_by(_BOUNDS, maintain_order=True):
         bounds = dict(zip(_BOUNDS, (start, end), strict=True))
         yield from (row | bounds for row in rows.drop(_BOUNDS).iter_rows(named=True))
 
 
-def _rows(packed: bytes, batches: bool) -> Iterator[Any]:
+def _rows(packed: bytes, names: Sequence[str], batches: bool) -> Iterator[Any]:
     results = unpack(packed)
     metrics.count_outputs(results)
-    for name in OUTPUTS:
+    for name in names:
         if len(frame := results[name]):
             for element in [frame] if batches else _as_dicts(frame):
                 yield beam.pvalue.TaggedOutput(name, element)

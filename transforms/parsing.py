@@ -16,7 +16,8 @@ from crowdsift.inference.results import Results
 from crowdsift.inference.settings import Settings
 from crowdsift.inference.state.packing import pack
 from crowdsift.inference.tasks import events
-from crowdsift.schemas.checking import Checked, Spelling, check_answers, rename_columns
+from crowdsift.schemas.checking import Checked, Spelling, check_rows, rename_columns
+from crowdsift.schemas.columns import require_columns
 from crowdsift.schemas.errors import InputError
 from crowdsift.schemas.messages import FRAMINGS, decode_records
 from crowdsift.transforms import metrics
@@ -87,7 +88,9 @@ class ParseAnswers(beam.DoFn):
         if not isinstance(element, _TABLES) and not side_tables.is_pandas(element):
             return None
         frame = rename_columns(side_tables.as_frame(element), self._decoding.columns)
-        return check_answers(frame, _SOURCE, self._decoding.spelling)
+        require_columns(frame.columns, frame.columns)
+        # No row may be read by what its batch shows, since batches are the runner's choice.
+        return check_rows(frame, _SOURCE, self._decoding.spelling)
 
     def _flush(self) -> Iterator[Any]:
         records, arrivals = self._records, pl.Series(self._arrivals, dtype=pl.Int64)

@@ -1,70 +1,92 @@
-"""The two stages as Beam sees them: a state for each key, fed bytes and told to close windows."""
+"""The stages as Beam sees them: a state for each key, which takes bytes and gives bytes."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import apache_beam as beam
-import numpy as np
 
-from crowdsift.inference.project import Project
 from crowdsift.inference.results import Results
 from crowdsift.inference.settings import Settings
+from crowdsift.inference.stages import census
+from crowdsift.inference.stages.kinds import STAGES
+from crowdsift.inference.stages.messages import Grouped, Handover
+from crowdsift.inference.stages.sampling import Rates, Workload
+from crowdsift.inference.stages.stage import FIT, GROUP, Context, Mail, Stage
+from crowdsift.inference.state.archive import MemoryPages, Pages
 from crowdsift.inference.state.packing import pack, unpack
 from crowdsift.inference.tasks.events import END
-from crowdsift.inference.tasks.grouping import Grouped, Grouper
+from crowdsift.transforms import pieces
 from crowdsift.transforms.parsing import RESULTS
 
 # Far below Dataflow's limit of 80 MB an element, also with long ids.
-ELEMENT_ROWS = 100_000
+_RESULT_ROWS = 100_000
+
+Keyed = tuple[str, bytes]
 
 
 @dataclass(frozen=True)
-class Stage:
+class KeyedStage:
+    """Its key is `shard:project`. The fit has one shard, and its key is the project."""
+
     name: str
     settings: Settings
+    shards: int
 
-    def start(self, key: str) -> Any:
-        raise NotImplementedError
+    def start(self) -> Stage:
+        return STAGES[self.name]()
 
-    def windows(self, item: Any) -> list[int]:
-        """The windows that an unpacked element belongs to."""
-        raise NotImplementedError
+    def context(self, key: str, pages: Pages | None = None) -> Context:
+        shard, _, project = ("0", "", key) if self.name == FIT else key.partition(":")
+        pages = MemoryPages() if pages is None else pages
+        return Context(self.settings, project, self.shards, int(shard), pages)
 
-    def next_silence(self, state: Any) -> int | None:
-        return None
+    def receive(self, state: Any, packed: bytes) -> Any:
+        """Returns the state."""
+        message = unpack(packed)
+        if isinstance(message, Handover):
+            message.state.inbox = state.inbox
+            return message.state
+        state.add(message)
+        return state
 
-    def outputs(self, project: str, parts: Iterable[Grouped | Results]) -> Iterator[Any]:
-        for part in parts:
-            for piece in part.pieces(ELEMENT_ROWS):
-                if isinstance(piece, Grouped):
-                    yield project, pack(piece)
-                else:
-                    yield beam.pvalue.TaggedOutput(RESULTS, pack(piece))
+    def elements(self, outputs: Iterable[Mail | Results], context: Context) -> Iterator[Any]:
+        """Each is tagged with the stage that it is for, or as RESULTS. Censuses have no tag."""
+        for output in outputs:
+            if isinstance(output, Results):
+                for part in output.pieces(_RESULT_ROWS):
+                    yield beam.pvalue.TaggedOutput(RESULTS, pack(part))
+                continue
+            key, packed = f"{output.shard}:{context.project}", pack(output.message)
+            # Grouped tasks stay whole, since steps without a state read them too.
+            for piece in [packed] if self.name == GROUP else pieces.split(packed):
+                yield beam.pvalue.TaggedOutput(output.stage, (key, piece))
+            if self.name == GROUP and self.settings.live:
+                yield from _census(output.message, None, context)
 
     def run_whole(self, element: tuple[str, Iterable[bytes]]) -> Iterator[Any]:
         """All of a key's bounded input at once."""
         key, items = element
-        state = self.start(key)
-        for item in items:
-            state.add(unpack(item))
-        return self.outputs(state.project, state.close(END, self.settings))
+        state, context, messages = self.start(), self.context(key), pieces.join(items)[0]
+        while messages:
+            state = self.receive(state, messages.pop())
+        return self.elements(state.close(END, context), context)
+
+    def workloads(self, element: Keyed) -> Iterator[Keyed]:
+        context = self.context(element[0])
+        for load in census.workload(unpack(element[1]), context):
+            yield context.project, pack(load)
+
+    def census(self, element: Keyed, rates: Mapping[str, bytes] | None = None) -> Iterator[Keyed]:
+        context = self.context(element[0])
+        own = unpack(rates[context.project]) if rates and context.project in rates else None
+        return _census(unpack(element[1]), own, context)
 
 
-class Grouping(Stage):
-    def start(self, key: str) -> Grouper:
-        return Grouper(key.partition(":")[2])
-
-    def windows(self, item: Any) -> list[int]:
-        return np.unique(item["window"]).tolist()
+def _census(grouped: Grouped, rates: Rates | None, context: Context) -> Iterator[Keyed]:
+    packed = pack(census.take_census(grouped, rates, context))
+    return ((context.project, piece) for piece in pieces.split(packed))
 
 
-class Modelling(Stage):
-    def start(self, key: str) -> Project:
-        return Project.named(key)
-
-    def windows(self, item: Any) -> list[int]:
-        return [item.window]
-
-    def next_silence(self, state: Any) -> int | None:
-        return state.revisions.next_silence(self.settings)
+def sampling_rates(project: str, workloads: Iterable[bytes]) -> Keyed:
+    return project, pack(Rates.of(Workload.merge(map(unpack, workloads))))

@@ -1,14 +1,14 @@
 """A stage on unbounded input: Beam's state holds it, and the runner's watermark closes windows."""
 
-import struct
+import inspect
 import time
 import uuid
-from collections.abc import Iterator
-from contextlib import nullcontext
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import apache_beam as beam
+import numpy as np
 from apache_beam.coders import BytesCoder
 from apache_beam.transforms.timeutil import TimeDomain
 from apache_beam.transforms.userstate import (
@@ -17,142 +17,176 @@ from apache_beam.transforms.userstate import (
     TimerSpec,
     on_timer,
 )
+from apache_beam.utils.shared import Shared
 from apache_beam.utils.timestamp import Timestamp
 
-from crowdsift.inference.state import journal, migrations
-from crowdsift.inference.state.packing import VERSION, pack, stored, unpack, version_of
-from crowdsift.inference.tasks.grouping import NEVER
+from crowdsift.inference.stages.stage import FIT, GROUP, Context
+from crowdsift.inference.state import migrations
+from crowdsift.inference.state.packing import VERSION, pack, unpack, version_of
 from crowdsift.schemas.errors import InputError
-from crowdsift.transforms import metrics
-from crowdsift.transforms.stages import Stage
+from crowdsift.transforms import metrics, pieces
+from crowdsift.transforms.cache import StateCache
+from crowdsift.transforms.stages import KeyedStage
+from crowdsift.transforms.storage import ADD, CLOSE, PAGE_BAGS, BagStorage, Head
 
-# A bag has no order, so each entry starts with its number, then its kind.
-_ENTRY = struct.Struct(">Qc")
-_SNAPSHOT, _ADD, _CLOSE, _FINALISE = b"S", b"A", b"C", b"F"
-_PIECE_BYTES = 8 * 2**20
+_HEAD = ReadModifyWriteStateSpec("head", BytesCoder())
+_INBOX = BagStateSpec("inbox", BytesCoder())
+_JOURNAL = BagStateSpec("journal", BytesCoder())
+_WINDOW_END = TimerSpec("window_end", TimeDomain.WATERMARK)
+_SILENCE = TimerSpec("silence", TimeDomain.WATERMARK)
+# A batch of history sets timers for its first window and its last few. The windows between close
+# together with those.
+_LAST_WINDOWS = 3
 
-# (stage, key) -> (token, state). It spares rebuilding the state from the journal at each window.
-_CACHE: dict[tuple[str, str], tuple[str, Any]] = {}
 
-
-@stored
-@dataclass
-class Head:
-    window: int
-    closed: int = NEVER
-    entries: int = 0
-    # New at each write, so that a cached state from a failed bundle or another job is not used.
-    token: str = ""
-    replay_cost: journal.ReplayCost = field(default_factory=journal.ReplayCost)
+def _with_page_bags(callback: Callable[..., Any]) -> Callable[..., Any]:
+    """Beam hands a callback the state that its signature names. These arrive in `**page_bags`."""
+    signature = inspect.signature(callback)
+    bags = [
+        inspect.Parameter(
+            f"pages_{number}",
+            inspect.Parameter.POSITIONAL_OR_KEYWORD,
+            default=beam.DoFn.StateParam(BagStateSpec(f"pages_{number}", BytesCoder())),
+        )
+        for number in range(PAGE_BAGS)
+    ]
+    named = list(signature.parameters.values())[:-1]
+    callback.__signature__ = signature.replace(parameters=named + bags)  # type: ignore[attr-defined]
+    return callback
 
 
 class RunOnTimers(beam.DoFn):
-    HEAD = ReadModifyWriteStateSpec("head", BytesCoder())
-    INBOX = BagStateSpec("inbox", BytesCoder())
-    JOURNAL = BagStateSpec("journal", BytesCoder())
-    WINDOW_END = TimerSpec("window_end", TimeDomain.WATERMARK)
-    SILENCE = TimerSpec("silence", TimeDomain.WATERMARK)
+    """Flink finds a job's saved state by names that include this class's."""
 
-    def __init__(self, stage: Stage) -> None:
+    def __init__(self, stage: KeyedStage) -> None:
         assert stage.settings.window is not None
-        self._stage, self._window = stage, stage.settings.window
+        self._stage, self._window, self._shared = stage, stage.settings.window, Shared()
+
+    def setup(self) -> None:
+        self.cache = self._shared.acquire(StateCache)
 
     def process(
         self,
         element: tuple[str, bytes],
-        head: Any = beam.DoFn.StateParam(HEAD),
-        inbox: Any = beam.DoFn.StateParam(INBOX),
-        window_end: Any = beam.DoFn.TimerParam(WINDOW_END),
+        timestamp: Timestamp = beam.DoFn.TimestampParam,
+        head: Any = beam.DoFn.StateParam(_HEAD),
+        inbox: Any = beam.DoFn.StateParam(_INBOX),
+        window_end: Any = beam.DoFn.TimerParam(_WINDOW_END),
     ) -> None:
-        inbox.add(element[1])
-        first_open = self._read(head).closed + 1
-        for window in {max(w, first_open) for w in self._stage.windows(unpack(element[1]))}:
+        for piece in pieces.split(element[1]):
+            inbox.add(piece)
+        windows = np.array([timestamp.micros // self._window])
+        if self._stage.name == GROUP:
+            windows = unpack(element[1])["window"]
+        if self._stage.name in (GROUP, FIT):
+            windows = np.unique(windows.clip(self._read(head).closed + 1))
+        for window in {int(windows[0]), *windows[-_LAST_WINDOWS:].tolist()}:
             window_end.set(self._end_of(window), dynamic_timer_tag=str(window))
 
-    @on_timer(WINDOW_END)
+    @on_timer(_WINDOW_END)
+    @_with_page_bags
     def close(
         self,
         key: str = beam.DoFn.KeyParam,
         timestamp: Timestamp = beam.DoFn.TimestampParam,
-        head: Any = beam.DoFn.StateParam(HEAD),
-        inbox: Any = beam.DoFn.StateParam(INBOX),
-        log: Any = beam.DoFn.StateParam(JOURNAL),
-        silence: Any = beam.DoFn.TimerParam(SILENCE),
-    ) -> Iterator[Any]:
-        return self._apply(key, _CLOSE, timestamp, head, inbox, log, silence)
+        head: Any = beam.DoFn.StateParam(_HEAD),
+        inbox: Any = beam.DoFn.StateParam(_INBOX),
+        log: Any = beam.DoFn.StateParam(_JOURNAL),
+        silence: Any = beam.DoFn.TimerParam(_SILENCE),
+        **page_bags: Any,
+    ) -> list[Any]:
+        bags = [page_bags[f"pages_{number}"] for number in range(PAGE_BAGS)]
+        return self._apply(key, timestamp, head, inbox, log, silence, bags)
 
-    @on_timer(SILENCE)
-    def finalise(
+    @on_timer(_SILENCE)
+    def wake(
         self,
         key: str = beam.DoFn.KeyParam,
         timestamp: Timestamp = beam.DoFn.TimestampParam,
-        head: Any = beam.DoFn.StateParam(HEAD),
-        inbox: Any = beam.DoFn.StateParam(INBOX),
-        log: Any = beam.DoFn.StateParam(JOURNAL),
-        silence: Any = beam.DoFn.TimerParam(SILENCE),
-    ) -> Iterator[Any]:
+        head: Any = beam.DoFn.StateParam(_HEAD),
+        inbox: Any = beam.DoFn.StateParam(_INBOX),
+        log: Any = beam.DoFn.StateParam(_JOURNAL),
+        silence: Any = beam.DoFn.TimerParam(_SILENCE),
+    ) -> list[Any]:
+        """Only the fit sets this timer, and it has no pages."""
         # FnApiRunner fires timers at once, and so does a drain. Neither is a silence.
         if timestamp > Timestamp.now():
-            return iter(())
-        return self._apply(key, _FINALISE, timestamp, head, inbox, log, silence)
+            return []
+        return self._apply(key, timestamp, head, inbox, log, silence, [], woken=True)
 
     def _apply(
         self,
         key: str,
-        action: bytes,
         timestamp: Timestamp,
         cell: Any,
         inbox: Any,
         log: Any,
         silence: Any,
-    ) -> Iterator[Any]:
-        started, head = time.monotonic(), self._read(cell)
-        entries = [(_ADD, item) for item in inbox.read()]
-        entries.append((action, pack(timestamp.micros // self._window)))
+        page_bags: list[Any],
+        woken: bool = False,
+    ) -> list[Any]:
+        started, head, stage = time.monotonic(), self._read(cell), self._stage
+        storage = BagStorage(head, log, page_bags)
+        context, until = stage.context(key, storage), timestamp.micros // self._window
+        messages, unfinished = pieces.join(inbox.read())
         inbox.clear()
-        token, cached = _CACHE.pop((self._stage.name, key), (None, None))
-        # An earlier release's journal must give way to a snapshot before this one adds to it.
-        older = head.entries > 0 and version_of(cell.read()) < VERSION
-        state: Any = cached if token == head.token else self._rebuild(key, log, older)
-        parts = [part for entry in entries for part in self._play(state, *entry)]
+        for piece in unfinished:
+            inbox.add(piece)
 
-        head.replay_cost.add(sum(len(payload) for _, payload in entries), windows=1)
-        if older or head.replay_cost.calls_for_snapshot():
-            snapshot = pack(state)
-            starts = range(0, len(snapshot), _PIECE_BYTES)
-            entries = [(_SNAPSHOT, snapshot[start : start + _PIECE_BYTES]) for start in starts]
-            head.replay_cost = journal.ReplayCost(len(snapshot))
-            metrics.state_bytes.update(len(snapshot))
-            log.clear()
-        for kind, payload in entries:
-            log.add(_ENTRY.pack(head.entries, kind) + payload)
-            head.entries += 1
-        head.closed, head.token = state.closed, uuid.uuid4().hex
-        cell.write(pack(head))
-        _CACHE[self._stage.name, key] = head.token, state
-        if (window := self._stage.next_silence(state)) is not None:
-            silence.set(self._end_of(window))
+        elements: list[Any] = []
+        older = [x for x in messages if stage.name == FIT and version_of(x) < VERSION]
+        is_older = bool(older) or (head.entries > 0 and version_of(cell.read()) < VERSION)
+        if is_older:
+            messages = [message for message in messages if message not in older]
+            state, outputs = self._upgrade(head, storage, older, context)
+            elements += stage.elements(outputs, context)
+        elif (state := self.cache.take(key, head.token)) is None:
+            state = self._recover(head, storage, context)
+        for message in messages:
+            state = stage.receive(state, message)
+        elements += stage.elements(state.close(until, context), context)
+
+        head.journal.note(sum(map(len, messages)), windows=1)
+        if is_older or head.journal.is_due(state, context):
+            head.journal.take_snapshot(storage, state, context)
+            metrics.state_bytes.update(head.journal.snapshot_bytes)
+        else:
+            for message in messages:
+                storage.add_entry(ADD, message)
+            storage.add_entry(CLOSE, pack(until))
+        if (window := state.wakes_at(stage.settings)) is not None:
+            silence.set(self._end_of(self._paced(head, max(window, until + 1), woken)))
+        head.closed, head.token = getattr(state, "closed", until), uuid.uuid4().hex
+        cell.write(pack(replace(head, shards=stage.shards)))
+        self.cache.put(key, head.token, state, head.journal)
         metrics.close_ms.update(round(1000 * (time.monotonic() - started)))
-        return self._stage.outputs(state.project, parts)
+        return elements
 
-    def _rebuild(self, key: str, log: Any, older: bool) -> Any:
-        entries = [(_ENTRY.unpack_from(e)[1], e[_ENTRY.size :]) for e in sorted(log.read())]
-        snapshot = b"".join(payload for kind, payload in entries if kind == _SNAPSHOT)
-        state = unpack(snapshot) if snapshot else self._stage.start(key)
-        if entries:
-            metrics.state_rebuilds.inc()
-        with migrations.older_journal(state, self._stage.settings) if older else nullcontext():
-            for kind, payload in entries:
-                if kind != _SNAPSHOT:
-                    self._play(state, kind, payload)
-        return state
+    def _recover(self, head: Head, storage: BagStorage, context: Context) -> Any:
+        def play(state: Any, entry: tuple[bytes, bytes]) -> Any:
+            if entry[0] == ADD:
+                return self._stage.receive(state, entry[1])
+            _drain(state.close(unpack(entry[1]), context))
+            return state
 
-    def _play(self, state: Any, kind: bytes, payload: bytes) -> list[Any]:
-        if kind == _ADD:
-            state.add(unpack(payload))
-            return []
-        step = state.close if kind == _CLOSE else state.finalise
-        return list(step(unpack(payload), self._stage.settings))
+        if not head.entries:
+            return self._stage.start()
+        metrics.state_rebuilds.inc()
+        return head.journal.recover(storage, self._stage.start, play)
+
+    def _upgrade(
+        self, head: Head, storage: BagStorage, messages: list[bytes], context: Context
+    ) -> tuple[Any, list[Any]]:
+        upgrade = migrations.KeyUpgrade(self._stage.name, context)
+        state = head.journal.recover(storage, upgrade.start, upgrade.play)
+        return upgrade.finish(state, list(map(unpack, messages)))
+
+    def _paced(self, head: Head, window: int, woken: bool) -> int:
+        """After a leap of the watermark, waking for each window in turn would take hours."""
+        now = time.time()
+        in_a_hurry = woken and now - head.woke_at < min(self._window / 4e6, 1)
+        head.stride, head.woke_at = 4 * head.stride if in_a_hurry else 1, now
+        return max(window, min(window + head.stride - 1, int(now * 1e6) // self._window - 1))
 
     def _read(self, cell: Any) -> Head:
         saved = cell.read()
@@ -162,8 +196,18 @@ class RunOnTimers(beam.DoFn):
                 f"the job's state has windows of {head.window / 1e6:g} s,"
                 f" and cannot go on with windows of {self._window / 1e6:g} s"
             )
+        if head.shards not in (0, self._stage.shards):
+            raise InputError(
+                f"the job's state has {head.shards} shards,"
+                f" and cannot go on with {self._stage.shards}"
+            )
         return head
 
     def _end_of(self, window: int) -> Timestamp:
         """The window's last millisecond, which is the finest time that runners keep."""
         return Timestamp(micros=(window + 1) * self._window - 1000)
+
+
+def _drain(outputs: Iterator[Any]) -> None:
+    for _ in outputs:
+        pass

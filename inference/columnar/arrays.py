@@ -17,6 +17,8 @@ from scipy import sparse
 T = TypeVar("T")
 U = TypeVar("U")
 
+_SHORT_RUN = 32
+
 
 def constant(value: object, length: int, dtype: type | np.dtype | None = None) -> np.ndarray:
     cell = np.array([value], dtype)
@@ -117,6 +119,45 @@ def ranks_in_runs(keys: np.ndarray) -> np.ndarray:
     return np.arange(len(keys)) - np.flatnonzero(heads).take(run_numbers(heads))
 
 
+def run_tails(heads: np.ndarray) -> np.ndarray:
+    """True at the last row of each run."""
+    return np.roll(heads, -1)
+
+
+def running_total(values: np.ndarray, heads: np.ndarray) -> np.ndarray:
+    """Sums of integers from the head of each run, which includes the row itself."""
+    totals = np.cumsum(values)
+    return totals - (totals - values)[heads].take(run_numbers(heads))
+
+
+def accumulate_in_place(combine: np.ufunc, values: np.ndarray, heads: np.ndarray) -> np.ndarray:
+    """Combine each row with those before it in its run, in order, so no run rounds another."""
+    starts = np.flatnonzero(heads)
+    lengths = np.diff(starts, append=len(values))
+    long = lengths > _SHORT_RUN
+    for start, length in zip(starts[long].tolist(), lengths[long].tolist(), strict=True):
+        run = values[start : start + length]
+        combine.accumulate(run, out=run)
+    starts, lengths = starts[~long], lengths[~long]
+    for rank in range(1, int(lengths.max(initial=0))):
+        starts, lengths = starts[lengths > rank], lengths[lengths > rank]
+        values[starts + rank] = combine(values[starts + rank - 1], values[starts + rank])
+    return values
+
+
+def distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct values in order, and each row's place among them."""
+    if len(values) and (is_constant(values) or values.min() == values.max()):
+        return values[:1].copy(), constant(0, len(values), np.int32)
+    found, places = np.unique(values, return_inverse=True)
+    return found, places.astype(np.int32)
+
+
+def rounded(values: np.ndarray, digits: int) -> np.ndarray:
+    """Sums differ in their last bits with the order of adding, which must not tip an exact half."""
+    return values.round(9).round(digits)
+
+
 def group_numbers(*keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row's group, numbered in the order of the keys, and each group's first row."""
     order = sort_order(*keys)
@@ -197,7 +238,8 @@ def row_max(matrix: np.ndarray) -> np.ndarray:
 
 
 def row_sum(matrix: np.ndarray) -> np.ndarray:
-    return np.einsum("ij->i", matrix)
+    """In double precision, so that empty columns, which vary with the batch, change no bit."""
+    return np.einsum("ij->i", matrix, dtype=float).astype(matrix.dtype, copy=False)
 
 
 def softmax_in_place(scores: np.ndarray) -> np.ndarray:
@@ -207,7 +249,7 @@ def softmax_in_place(scores: np.ndarray) -> np.ndarray:
         block -= block.max(axis=0)
         # Arithmetic on denormal numbers is very slow.
         np.exp(np.maximum(block, -60, out=block), out=block)
-        block /= block.sum(axis=0)
+        block /= block.sum(axis=0, dtype=float).astype(block.dtype, copy=False)
         scores[part] = block.T
     return scores
 

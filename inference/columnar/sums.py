@@ -1,6 +1,6 @@
 """Records of sums, which add across shards and from which a revised task is subtracted."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -22,6 +22,28 @@ class Sums:
 
     def __setitem__(self, rows: np.ndarray, other: Self) -> None:
         self.map(lambda values, new: values.__setitem__(rows, new), other)
+
+    def concatenate(self, others: Sequence[Self]) -> Self:
+        return self.map(lambda *parts: np.concatenate(parts), *others) if others else self
+
+    def sum_by(self, groups: np.ndarray, size: int) -> Self:
+        def add_up(values: np.ndarray) -> np.ndarray:
+            if values.ndim > 1:
+                return arrays.sum_by(groups, values, size)
+            return np.bincount(groups, values, size).astype(float, copy=False)
+
+        return self.map(add_up)
+
+    def running_totals(self, heads: np.ndarray) -> Self:
+        """Each row added to those before it in its run."""
+        if heads.all():
+            return self
+        columns: list[np.ndarray] = []
+        self.map(columns.append)
+        totals = arrays.accumulate_in_place(np.add, np.column_stack(columns), heads)
+        ends = np.cumsum([column[0].size for column in columns])
+        parts = iter(np.split(totals, ends[:-1], axis=1))
+        return self.map(lambda values: np.ascontiguousarray(next(parts).reshape(values.shape)))
 
     def grown(self, size: int) -> Self:
         """With rows of zeros up to at least this size."""

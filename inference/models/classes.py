@@ -6,7 +6,6 @@ import numpy as np
 
 from crowdsift.inference import tuning
 from crowdsift.inference.columnar import arrays
-from crowdsift.inference.columnar.fingerprint import mix
 from crowdsift.inference.models import groups
 from crowdsift.inference.models.calibration import Calibration, led_by
 from crowdsift.inference.models.confusion import Tables, fit_tables
@@ -31,9 +30,6 @@ from crowdsift.inference.models.vote import (
 )
 from crowdsift.inference.state.packing import stored
 from crowdsift.inference.tasks.vocabulary import NO_CLASS
-
-# A worker's table gains next to nothing from more answers than this for each class.
-_AMPLE_ANSWERS = 30
 
 
 @stored
@@ -88,9 +84,8 @@ class ClassParameters:
 
 class ClassModel:
     def fit(
-        self, sample: Answers, history: History, earlier: ClassParameters | None
+        self, answers: Answers, history: History, earlier: ClassParameters | None
     ) -> ClassParameters:
-        answers = _thinned(sample)
         survey = Survey.of(answers)
         frequencies, marginals = survey.frequencies, survey.marginals
         pairs = Pairs.of(answers, marginals)
@@ -208,17 +203,3 @@ def _asked_alone(answers: Answers) -> np.ndarray:
     """For each item, whether its task has too few questions to show a stranger's skill."""
     task = answers.task - answers.task[:1]
     return np.bincount(task).take(task) < tuning.SHORTEST_RECORD
-
-
-def _thinned(answers: Answers) -> Answers:
-    """Some of a large input's tasks, if they leave nearly every answer's worker an ample record."""
-    if len(answers) < 2 * tuning.SAMPLE_ANSWERS:
-        return answers
-    records = np.sort(answers.by_worker())
-    short_record = records[np.searchsorted(np.cumsum(records), len(answers) / 20)]
-    classes = int(answers.label.max()) + 1
-    share = max(tuning.SAMPLE_ANSWERS / len(answers), _AMPLE_ANSWERS * classes / short_record)
-    if share > 0.5:
-        return answers
-    drawn = (mix(answers.task + 1) < share * 2.0**64) | (answers.gold != NO_CLASS)
-    return answers.of_items(np.flatnonzero(drawn))

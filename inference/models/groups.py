@@ -114,7 +114,7 @@ def find_dissent(
     plausible = clusters.sometimes_differ & ~_fail_gold(answers, clusters.number)
     # Under the vote's own assumptions, poorer workers cannot agree as much as better ones do.
     both = ~poor[pairs.left] & ~poor[pairs.right]
-    better = pairs.agreement.sum_by(np.zeros(len(both), int), 1, both)
+    better = pairs.agreement.sum_where(np.zeros(len(both), int), 1, both)
     bar = better.kappa if better.count[0] >= 30 else usual_skill**2
     rival = plausible & (clusters.within.kappa > tuning.RIVAL_AGREEMENT * bar)
     # Between two camps that have nothing in common, such as two topics' experts, none is the crowd.
@@ -143,13 +143,13 @@ class _Clusters:
         across = pairs.on_both_sides(pairs.agreement, number, ~inside)
         items, around = pairs.around(number)
         # Where a cluster seldom meets two others at once, their agreement elsewhere must do.
-        anywhere = pairs.agreement.sum_by(np.zeros(len(inside), int), 1, ~inside) - across
+        anywhere = pairs.agreement.sum_where(np.zeros(len(inside), int), 1, ~inside) - across
         share = np.minimum(30 / anywhere.count.clip(1), 1)
         return _Clusters(
             number=number,
             size=np.bincount(number, minlength=len(number)),
             items=items,
-            within=pairs.agreement.sum_by(number[pairs.left], len(number), inside),
+            within=pairs.agreement.sum_where(number[pairs.left], len(number), inside),
             across=across,
             others=around - across + anywhere.map(lambda values: share * values),
         )

@@ -32,7 +32,7 @@ class Answers:
     question: np.ndarray
     gold: np.ndarray  # the known class, or NO_CLASS
     # For each worker.
-    worker_slots: np.ndarray
+    worker_slots: np.ndarray  # in any order; strangers may share one that no parameters hold
 
     def __len__(self) -> int:
         return len(self.item)
@@ -184,7 +184,7 @@ Parameters = TypeVar("Parameters")
 
 
 class Model(Protocol[Parameters]):
-    def fit(self, sample: Answers, history: History, earlier: Parameters | None) -> Parameters: ...
+    def fit(self, answers: Answers, history: History, earlier: Parameters | None) -> Parameters: ...
 
     def score(self, answers: Answers, parameters: Parameters) -> Scores: ...
 

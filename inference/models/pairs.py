@@ -27,7 +27,7 @@ class Agreement(Sums):
     agreed: np.ndarray
     expected: np.ndarray
 
-    def sum_by(
+    def sum_where(
         self, groups: np.ndarray, size: int, where: np.ndarray | slice = slice(None)
     ) -> "Agreement":
         return self.map(lambda values: np.bincount(groups[where], values[where], size) * 1.0)
@@ -87,7 +87,8 @@ class Pairs:
     ) -> Agreement:
         """For each group of workers, the sum over these pairs' ends that lie in it."""
         left, right = (
-            agreement.sum_by(groups[side], len(groups), where) for side in (self.left, self.right)
+            agreement.sum_where(groups[side], len(groups), where)
+            for side in (self.left, self.right)
         )
         return left + right
 
@@ -98,8 +99,8 @@ class Pairs:
         across, item = sides[0] != sides[1], answers.item.take(self.first)
         agreed = answers.label.take(self.first) == answers.label.take(self.second)
         each = Agreement(np.ones(len(item)), agreed, (self.first_chance + self.second_chance) / 2)
-        by_item = each.sum_by(item, answers.items, across)
+        by_item = each.sum_where(item, answers.items, across)
         group, item = np.concatenate([side[across] for side in sides]), np.tile(item[across], 2)
         met = arrays.group_numbers(group, item)[1]
-        there = by_item[item[met]].sum_by(group[met], len(groups))
+        there = by_item[item[met]].sum_where(group[met], len(groups))
         return np.bincount(group[met], minlength=len(groups)), there

@@ -116,15 +116,15 @@ def skill_log_ratio(lift: np.ndarray, worker: np.ndarray, workers: int) -> np.nd
     An answer's `lift` is its support over its chance. Whatever a worker does without looking at
     the task, that has a mean of 1.
     """
-    ratios = _likelihood_ratios(lift)
-    return arrays.sum_by(worker, np.log(ratios, out=ratios), workers)
+    sums = np.zeros((workers, len(tuning.SKILL_LEVELS)))
+    for level, skill in enumerate(tuning.SKILL_LEVELS[1:], start=1):
+        sums[:, level] = np.bincount(worker, np.log(skill * lift + (1 - skill)), workers)
+    return sums
 
 
 def _likelihood_ratios(lift: np.ndarray) -> np.ndarray:
-    """[answer, skill level]: skill × lift + 1 − skill. A product is quicker than a broadcast."""
-    terms = np.ones((len(lift), 2), np.float32)
-    terms[:, 0] = lift
-    return terms @ np.array([tuning.SKILL_LEVELS, 1 - tuning.SKILL_LEVELS])
+    """[answer, skill level]"""
+    return lift[:, None] * tuning.SKILL_LEVELS + (1 - tuning.SKILL_LEVELS)
 
 
 @stored
@@ -176,13 +176,15 @@ def skill_of_strangers(vote: Vote, skill: np.ndarray, crowd: CrowdSkills) -> np.
     if arrays.run_heads(answers.task).all():
         return skill
     word, firsts = arrays.group_numbers(answers.task.take(answers.item), answers.worker)
+    new &= (np.bincount(word) > 1).take(word)
     priors = crowd.spread.take(answers.beside_skip[firsts], axis=0)
     for _ in range(2):
         lift = _lift(vote, vote.e_step(skill), vote.chance_of_support(crowd.prevalence))
         posterior = (priors * _likelihood(lift, word, len(firsts), 0)).take(word, axis=0)
         # An answer must not vouch for itself.
         posterior /= _likelihood_ratios(lift)
-        skill = np.where(new, posterior @ tuning.SKILL_LEVELS / arrays.row_sum(posterior), skill)
+        mean = arrays.row_sum(posterior * tuning.SKILL_LEVELS) / arrays.row_sum(posterior)
+        skill = np.where(new, mean, skill)
     return skill
 
 

@@ -1,129 +1,119 @@
-"""A window's estimates of the crowd: W, m, μ, M_A and M_0."""
+"""Each window's estimates of the crowd: W, m, μ, M_A and M_0."""
 
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 
 import numpy as np
+import polars as pl
 
 from crowdsift.inference.columnar import arrays
-from crowdsift.inference.models.interface import Candidates
+from crowdsift.inference.columnar.columns import Rows, pick
+from crowdsift.inference.paper.sums import AnswerSums, Tallies
 from crowdsift.inference.paper.weights import Crowd
-from crowdsift.inference.paper.words import WordEstimate, estimate_words
+from crowdsift.inference.paper.words import estimate_words
 from crowdsift.inference.state.packing import stored
-from crowdsift.inference.tasks.batch import Batch
-from crowdsift.inference.tasks.gold import is_as_hard_as_the_rest
-from crowdsift.inference.tasks.vocabulary import NO_CLASS
+from crowdsift.inference.tasks.gold import is_alike
 
-# A window with fewer observations than this is topped up from earlier windows.
+# A window with fewer observations than this is topped up from the windows before it.
 _ENOUGH = 2000
 _MIN_GOLD = 10
+# The pattern of skips is read again after so many new words. Until then it stands.
+_WORDS_A_READING = 100
 _BASE = 2**20
+_BASES = pl.Series(
+    [f"{a}, {b}" for a in ("workers", "words") for b in ("gold", "majority", "prior")]
+)
 
 
-def _lean(earlier: float, now: float) -> float:
-    """The weight of earlier observations beside this window's."""
-    return min(1.0, max(_ENOUGH - now, 0) / earlier) if earlier > 0 else 0.0
+@stored
+@dataclass
+class Rate:
+    """Hits and trials of the latest windows."""
+
+    recent: np.ndarray = field(default_factory=lambda: np.zeros((0, 2)))
+
+    def pooled(self, counts: np.ndarray) -> np.ndarray:
+        """For each of the next windows, its hits and trials with enough of the earlier ones."""
+        series = np.vstack([self.recent, counts])
+        hits, trials = np.vstack([np.zeros(2), series]).cumsum(axis=0).T
+        own = slice(len(self.recent) + 1, None)
+        start = (trials[own] - np.maximum(counts[:, 1], _ENOUGH)).clip(0)
+        self.recent = series[(trials[1:] > trials[-1] - _ENOUGH) & (series[:, 1] > 0)]
+        return np.array([hits[own] - np.interp(start, trials, hits), trials[own] - start])
 
 
-@dataclass(frozen=True)
-class Words:
-    """What the pattern of skips shows. Without an estimate, every word is taken as honest."""
+@stored
+@dataclass
+class SkipPattern:
+    # A histogram of words, keyed by questions * _BASE + skips, and the words since it was read.
+    shapes: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+    counts: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    unread: list[np.ndarray] = field(default_factory=list)  # [2, shape]: keys, then counts
+    words: float = 0.0
+    reading: np.ndarray = field(default_factory=lambda: np.full(3, np.nan))
 
-    estimate: WordEstimate | None
-    honest: np.ndarray | slice  # the answers in words that skip some questions and answer some
+    def read(self, windows: np.ndarray, words: np.ndarray, shapes: Rows) -> np.ndarray:
+        """[window, 3]: m and both shares of spammers, or NaN where skips cannot show them."""
+        readings = np.full((len(windows), 3), np.nan)
+        if not len(shapes):
+            return readings
+        rows, place = np.unique(np.searchsorted(windows, shapes["window"]), return_inverse=True)
+        short = words[rows] - np.bincount(place, shapes["count"])
+        keys = np.append(shapes["questions"] * _BASE + shapes["skips"], np.full(len(rows), _BASE))
+        order = np.argsort(place := np.append(place, np.arange(len(rows))), kind="stable")
+        entries, place = np.array([keys, np.append(shapes["count"], short)])[:, order], place[order]
+
+        marks = np.append(self.words, self.words + np.cumsum(words[rows]))
+        self.words, done = float(marks[-1]), 0
+        readings[rows] = self.reading
+        for due in np.flatnonzero(np.diff(marks // _WORDS_A_READING)).tolist():
+            end = int(np.searchsorted(place, due, side="right"))
+            self._take_in(np.hstack([*self.unread, entries[:, done:end]]))
+            readings[rows[due:]], self.unread, done = self.reading, [], end
+        self.unread = [np.hstack([*self.unread, entries[:, done:]])]
+        return readings
+
+    def _take_in(self, entries: np.ndarray) -> None:
+        weight = min(max(_ENOUGH - entries[1].sum(), 0) / max(self.counts.sum(), 1), 1)
+        kept, new = self.counts * weight > 1e-3, entries[:, entries[1] > 0]
+        shapes, places = np.unique(new[0].astype(np.int64), return_inverse=True)
+        counts = np.append(self.counts[kept] * weight, np.bincount(places, new[1]))
+        self.shapes, places = np.unique(np.append(self.shapes[kept], shapes), return_inverse=True)
+        self.counts = np.bincount(places, counts)
+        estimate = estimate_words(self.shapes // _BASE, self.shapes % _BASE, self.counts)
+        self.reading = np.array(astuple(estimate)[:3]) if estimate else np.full(3, np.nan)
 
 
 @stored
 @dataclass
 class Estimator:
-    # A histogram of words, keyed by questions * _BASE + skips.
-    shapes: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
-    counts: np.ndarray = field(default_factory=lambda: np.zeros(0))
-    # Each is a number of hits, then of trials.
-    skipped: np.ndarray = field(default_factory=lambda: np.zeros(2))
-    by_gold: np.ndarray = field(default_factory=lambda: np.zeros(2))
-    by_majority: np.ndarray = field(default_factory=lambda: np.zeros(2))
+    pattern: SkipPattern = field(default_factory=SkipPattern)
+    skipped: Rate = field(default_factory=Rate)
+    by_gold: Rate = field(default_factory=Rate)
+    by_majority: Rate = field(default_factory=Rate)
 
-    def _read_words(self, batch: Batch) -> Words:
-        plain = Words(None, slice(None))
-        if not batch.has_long_words:
-            return plain
-        word = batch.words[0]
-        questions = np.bincount(word)
-        skips = np.bincount(word, batch.label == NO_CLASS).astype(np.int64)
-        shapes, counts = np.unique(questions * _BASE + skips, return_counts=True)
-        weight = _lean(self.counts.sum(), counts.sum())
-        kept = self.counts * weight > 1e-3
-        self.shapes, places = np.unique(np.append(self.shapes[kept], shapes), return_inverse=True)
-        self.counts = np.bincount(places, np.append(self.counts[kept] * weight, counts))
-        estimate = estimate_words(self.shapes // _BASE, self.shapes % _BASE, self.counts)
-        if estimate is None:
-            return plain
-        partial = (skips > 0) & (skips < questions)
-        return Words(estimate, np.flatnonzero(partial[word[batch.answered]]))
-
-    def crowd(
-        self, batch: Batch, candidates: Candidates, uninformative: np.ndarray, skipping: np.ndarray
-    ) -> tuple[Crowd, str]:
-        """The estimates, and their basis.
-
-        The last two arguments are each worker's probabilities of being a spammer of either kind.
-        """
-        words = self._read_words(batch)
-        tasks = max(len(batch.tasks), 1)
-        worker = batch.worker[batch.words[1]] if batch.has_long_words else batch.worker
-        size = len(worker) / tasks
-        mu, source = self._accuracy(batch, candidates, words.honest)
-        if (estimate := words.estimate) is not None:
-            spammers = size * estimate.answering_share, size * estimate.skipping_share
-            return Crowd(size, estimate.m, mu, *spammers), f"words, {source}"
-
-        rows = len(batch.item)
-        self.skipped = _topped_up(self.skipped, rows - len(batch.answers), rows)
-        per_worker = np.bincount(worker, minlength=len(skipping))
-        # A worker of whom little is known has the prior's probability, which is no finding.
-        answering, silent = (
-            float((per_worker * chance)[chance > 0.5].sum()) / tasks
-            for chance in (uninformative, skipping)
+    def crowds(self, sums: AnswerSums, workers: np.ndarray) -> tuple[Crowd, pl.Series]:
+        """Each window's estimates, and their basis. `workers` is from `WorkerSums.at`."""
+        tallies = sums.tallies
+        m, answering, skipping = self.pattern.read(sums.windows, tallies.words, sums.shapes).T
+        by_words, size = ~np.isnan(m), tallies.words / tallies.tasks
+        mu, source = self._accuracy(tallies, by_words)
+        skips, rows = self.skipped.pooled(tallies.skipped)
+        crowd = Crowd(
+            size,
+            np.where(by_words, m, skips / rows.clip(1)),
+            mu,
+            np.where(by_words, size * answering, workers[:, 2] / tallies.tasks),
+            np.where(by_words, size * skipping, workers[:, 3] / tallies.tasks),
         )
-        m = self.skipped[0] / max(self.skipped[1], 1)
-        return Crowd(size, m, mu, answering, silent), f"workers, {source}"
+        return crowd, pick(_BASES, 3 * by_words + source)
 
-    def _accuracy(
-        self, batch: Batch, candidates: Candidates, honest: np.ndarray | slice
-    ) -> tuple[float, str]:
-        answers = batch.answers
-        hits = trials = 0.0
-        if batch.is_gold.any() and is_as_hard_as_the_rest(answers, candidates):
-            gold = answers.gold.take(answers.item[honest])
-            hits, trials = (answers.label[honest] == gold).sum(), (gold != NO_CLASS).sum()
-        self.by_gold = _topped_up(self.by_gold, hits, trials)
-        if self.by_gold[1] >= _MIN_GOLD:
-            return (self.by_gold[0] + 0.5) / (self.by_gold[1] + 1), "gold"
+    def _accuracy(self, tallies: Tallies, by_words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        def honest(counts: np.ndarray) -> np.ndarray:
+            return np.where(by_words[:, None], counts[:, 2:], counts[:, :2])
 
-        votes = counted = candidates.votes
-        if not isinstance(honest, slice):
-            counted = np.bincount(candidates.cell[honest], minlength=votes.size + 1)
-            counted = counted[:-1].reshape(votes.shape)
-        hits = trials = 0.0
-        for part in arrays.chunks(len(votes)):
-            compared = counted[part] * (answers.per_item[part] > 1)[:, None]
-            hits += float((compared * _agrees_with_the_rest(votes[part])).sum())
-            trials += float(compared.sum())
-        self.by_majority = _topped_up(self.by_majority, hits, trials)
-        if not self.by_majority[1] and self.by_gold[1]:
-            return (self.by_gold[0] + 0.5) / (self.by_gold[1] + 1), "gold"
-        source = "majority" if self.by_majority[1] else "prior"
-        return (self.by_majority[0] + 0.75) / (self.by_majority[1] + 1), source
-
-
-def _topped_up(earlier: np.ndarray, hits: float, trials: float) -> np.ndarray:
-    return earlier * _lean(earlier[1], trials) + np.array([hits, trials])
-
-
-def _agrees_with_the_rest(votes: np.ndarray) -> np.ndarray:
-    """[item, cell]: the chance that such a vote matches the majority of the other votes."""
-    top = arrays.row_max(votes)[:, None]
-    leads = (votes == top).astype(np.float32)
-    alone = arrays.row_sum(leads) == 1
-    rivals = arrays.row_sum((votes == top - 1).astype(np.float32))
-    return leads * (alone / (1 + rivals))[:, None]
+        stands_for_the_rest = is_alike(tallies.agreement)[:, None]
+        right, gold = self.by_gold.pooled(honest(tallies.by_gold) * stands_for_the_rest)
+        agreeing, compared = self.by_majority.pooled(honest(tallies.by_majority))
+        from_gold = (gold >= _MIN_GOLD) | ((gold > 0) & (compared == 0))
+        mu = np.where(from_gold, (right + 0.5) / (gold + 1), (agreeing + 0.75) / (compared + 1))
+        return arrays.rounded(mu, 8), np.select([from_gold, compared > 0], [0, 1], 2)

@@ -9,18 +9,18 @@ from crowdsift.inference.tasks.vocabulary import Vocabulary
 
 
 def paper_votes(
-    rule: str, crowd: Crowd, batch: Batch, candidates: Candidates, vocabulary: Vocabulary
+    rule: str, crowd: Crowd | None, batch: Batch, candidates: Candidates, vocabulary: Vocabulary
 ) -> np.ndarray:
-    """[item, cell]: the total weight of the words that give each answer."""
-    if rule == "majority" or not batch.has_long_words:
+    """[item, cell]: the total weight of the words that give each answer. A crowd is each task's."""
+    if crowd is None or not batch.has_long_words:
         return candidates.votes
     word, firsts = batch.words
     word, task, asked = word[batch.answered], batch.task[firsts], ~batch.is_gold
     answered = np.bincount(word, asked.take(batch.answers.item), len(firsts))
-    log_choices = np.log(vocabulary.choices(batch.question))
+    log_choices = np.log(vocabulary.choices(batch.question, batch.task_window[batch.item_task]))
     weights = log_weights(
         rule,
-        crowd,
+        crowd.take(task),
         answered,
         batch.per_task(asked)[task],
         batch.per_task(asked * log_choices)[task],

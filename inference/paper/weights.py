@@ -1,9 +1,11 @@
 """The weight of a worker's word in a vote with a reject option (Li and Varshney, eq. 2)."""
 
-import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+
+from crowdsift.inference.state.packing import stored
 
 RULES = ("optimal", "honest", "majority")
 
@@ -11,19 +13,23 @@ RULES = ("optimal", "honest", "majority")
 _TINY = 1e-12
 
 
+@stored
 @dataclass(frozen=True)
 class Crowd:
-    """The workers on one task: W, m, μ, M_A and M_0 in the paper."""
+    """The workers on one task: W, m, μ, M_A and M_0 in the paper. Numbers, or arrays of them."""
 
-    size: float
-    m: float
-    mu: float
-    answering_spammers: float
-    skipping_spammers: float
+    size: Any
+    m: Any
+    mu: Any
+    answering_spammers: Any
+    skipping_spammers: Any
 
     @property
-    def honest(self) -> float:
+    def honest(self) -> Any:
         return self.size - self.answering_spammers - self.skipping_spammers
+
+    def take(self, places: np.ndarray) -> "Crowd":
+        return Crowd(*(values[places] for values in vars(self).values()))
 
 
 def log_weights(
@@ -42,14 +48,13 @@ def log_weights(
         weights = -log_all_right
     elif rule == "optimal":
         expected = _log(crowd.honest) + log_all_right
-        if crowd.answering_spammers > 0:
-            lucky = math.log(crowd.answering_spammers) - log_words - answered * _log(1 - crowd.m)
-            expected = np.where(answered == questions, np.logaddexp(expected, lucky), expected)
-        weights = -expected
+        lucky = _log(crowd.answering_spammers) - log_words - answered * _log(1 - crowd.m)
+        could_be_spam = (answered == questions) & (crowd.answering_spammers > 0)
+        weights = -np.where(could_be_spam, np.logaddexp(expected, lucky), expected)
     else:
         raise ValueError(f"rule must be one of {', '.join(RULES)}, not {rule!r}")
     return np.where(answered > 0, weights, -np.inf)
 
 
-def _log(value: float) -> float:
-    return math.log(max(value, _TINY))
+def _log(value: Any) -> Any:
+    return np.log(np.maximum(value, _TINY))

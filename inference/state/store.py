@@ -14,17 +14,15 @@ from crowdsift.inference.state.packing import stored
 @stored
 @dataclass
 class Names:
-    """Gives each name a lasting number, its slot. A removed name's slot is used again."""
+    """Gives each name a lasting number, its slot."""
 
     saved: pl.Series | None = None
-    _names: list[str | None] = field(init=False)
-    _slots: dict[str | None, int] = field(init=False)
-    _free: list[int] = field(init=False)
+    _names: list[str] = field(init=False)
+    _slots: dict[str, int] = field(init=False)
 
     def __post_init__(self) -> None:
         self._names = [] if self.saved is None else self.saved.to_list()
-        self._slots = {name: slot for slot, name in enumerate(self._names) if name is not None}
-        self._free = [slot for slot, name in enumerate(self._names) if name is None]
+        self._slots = dict(zip(self._names, range(len(self._names)), strict=True))
         self.saved = None
 
     def __len__(self) -> int:
@@ -37,27 +35,17 @@ class Names:
         slots = map(self._slots.get, names.to_list(), repeat(-1))
         return np.fromiter(slots, np.int32, len(names))
 
-    def add(self, names: pl.Series, found: np.ndarray | None = None) -> np.ndarray:
-        """The slots of distinct names, new ones included. `found` spares a second `find`."""
-        slots = self.find(names) if found is None else found.copy()
+    def add(self, names: pl.Series) -> np.ndarray:
+        """The slots of distinct names, new ones included."""
+        slots = self.find(names)
         missing = np.flatnonzero(slots < 0)
         if len(missing):
             new = pick(names, missing).to_list()
-            kept = max(len(self._free) - len(new), 0)
-            reused, self._free[kept:] = self._free[kept:], []
-            for slot, name in zip(reused, new, strict=False):
-                self._names[slot] = name
-            places = [*reused, *range(len(self), len(self) + len(new) - len(reused))]
-            self._names += new[len(reused) :]
+            places = range(len(self), len(self) + len(new))
+            self._names += new
             self._slots.update(zip(new, places, strict=True))
-            slots[missing] = places
+            slots[missing] = np.arange(places.start, places.stop)
         return slots
-
-    def remove(self, slots: np.ndarray) -> None:
-        for slot in slots.tolist():
-            del self._slots[self._names[slot]]
-            self._names[slot] = None
-        self._free = sorted(self._free + slots.tolist())
 
     def names(self, slots: np.ndarray) -> pl.Series:
         return pl.Series(list(map(self._names.__getitem__, slots.tolist())), dtype=pl.String)
@@ -85,8 +73,6 @@ class RowStore:
         known = np.flatnonzero((slots >= 0) & (slots < len(self.lengths)))
         lengths = self.lengths[slots[known]]
         places = arrays.ranges(self.starts[slots[known]], lengths)
-        if not len(places):
-            return places, Rows({})
         rows = Rows(self.columns).take(places)
         for name, names in self.texts.items():
             used, codes = arrays.renumber(rows[name], len(names))

@@ -80,12 +80,13 @@ def choose(
     place = np.searchsorted(joined["task"].to_numpy(), np.arange(len(batch.tasks)))
     rows = pl.Series(place).set(pl.Series(~answered), None)
     confidence = np.exp(batch.per_task(np.log(np.nan_to_num(sure, nan=1)) * shown))
+    has_name = batch.per_task((questions.names != "").to_numpy()[questions.codes]) > 0
     return Choices(
         label=joined["label"].gather(rows),
         confidence=np.where(answered, confidence, np.nan),
         tied=batch.per_task(tied) > 0,
         incomplete=batch.per_task(silent) > 0,
-        questions=joined["questions"].gather(rows) if named else None,
+        questions=joined["questions"].gather(rows.set(pl.Series(~has_name), None)),
     )
 
 

@@ -38,8 +38,8 @@ def by_codebook(
     """The valid word with the highest total vote or, without `votes`, the most probable one."""
     classes = Text.concatenate([Text.of(codebook["class"])])
     names = _spelt_as(codebook["question"], vocabulary.question_names(batch.question).names)
-    questions = vocabulary.question_slots(Text.concatenate([Text.of(names)]))
-    answers = vocabulary.encode(questions, Text.concatenate([Text.of(codebook["label"])]))
+    # An answer that nobody has given is UNKNOWN, which no item offers.
+    answers = vocabulary.classes_of(Text.of(names), Text.of(codebook["label"]))
     coded, places = np.unique(answers, return_inverse=True)
     ones = np.ones(len(places))
     words = sparse.csr_array((ones, (places, classes.codes)), (len(coded), len(classes.names)))

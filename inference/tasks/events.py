@@ -12,6 +12,8 @@ from crowdsift.inference.settings import Settings
 
 # The window of answers that have no place in time, which closes when bounded input ends.
 END = 2**62
+# Earlier than any window.
+NEVER = -END
 # An answer without a time in bounded input is later than any that has one.
 UNTIMED = 2**62
 # The position of rows that reach the grouping stage in the order of the input.
@@ -55,10 +57,16 @@ def split(rows: Rows, keys: np.ndarray) -> Iterator[tuple[int, Rows]]:
         yield int(keys[part[0]]), rows.take(part).compact()
 
 
+def shard_of(names: pl.Series, shards: int) -> np.ndarray:
+    if shards == 1:
+        return np.zeros(len(names), np.int32)
+    return (fingerprint(names) % shards).astype(np.int32)
+
+
 def shard(rows: Rows, shards: int) -> Iterator[tuple[int, Rows]]:
     """Rows by the shard of their task. Every shard hears of a withdrawal by id."""
     task = rows["task"]
-    homes = (fingerprint(task.names) % shards).astype(np.int32)[task.codes]
+    homes = arrays.look_up(shard_of(task.names, shards), task.codes)
     everywhere = np.flatnonzero(rows["deleted"] & (rows["id"] != 0))
     if len(everywhere):
         elsewhere = (homes[everywhere, None] + np.arange(1, shards, dtype=np.int32)) % shards

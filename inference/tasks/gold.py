@@ -12,10 +12,11 @@ from crowdsift.inference.models.interface import Answers, Candidates
 from crowdsift.inference.tasks.vocabulary import NO_CLASS
 
 
-def is_as_hard_as_the_rest(answers: Answers, candidates: Candidates) -> bool:
+def agreement_terms(answers: Answers, candidates: Candidates) -> np.ndarray:
+    """[item, 5], whose sums tell `is_alike` whether gold is as hard as the rest."""
     compared = answers.per_item > 1
-    agreement = pairwise_agreement(candidates.votes[compared], answers.per_item[compared])
-    return _is_alike(agreement, answers.gold[compared] != NO_CLASS)
+    agreement = pairwise_agreement(candidates.votes, answers.per_item.clip(2))
+    return _terms(agreement, answers.gold != NO_CLASS) * compared[:, None]
 
 
 def looks_random(answers: Answers, candidates: Candidates) -> bool:
@@ -27,7 +28,8 @@ def looks_random(answers: Answers, candidates: Candidates) -> bool:
     question = answers.question[answered]
     share -= (np.bincount(question, share) / np.bincount(question).clip(1))[question]
     is_gold = answers.gold[answered] != NO_CLASS
-    return _is_alike(share, is_gold) and is_as_hard_as_the_rest(answers, candidates)
+    measures = _terms(share, is_gold), agreement_terms(answers, candidates)
+    return bool(is_alike(np.array([terms.sum(axis=0) for terms in measures])).all())
 
 
 def pairwise_agreement(votes: np.ndarray, count: np.ndarray) -> np.ndarray:
@@ -35,9 +37,16 @@ def pairwise_agreement(votes: np.ndarray, count: np.ndarray) -> np.ndarray:
     return arrays.row_sum(votes.astype(float) * (votes - 1)) / (count * (count - 1.0))
 
 
-def _is_alike(values: np.ndarray, is_gold: np.ndarray) -> bool:
-    if is_gold.all() or not is_gold.any():
-        return True
-    gap = abs(values[is_gold].mean() - values[~is_gold].mean())
-    error = values.std() * np.sqrt(1 / is_gold.sum() + 1 / (~is_gold).sum())
-    return bool(gap <= max(tuning.PICKED_GOLD_ERRORS * error, tuning.PICKED_GOLD_GAP))
+def is_alike(sums: np.ndarray) -> np.ndarray:
+    """For each row of summed terms, whether gold's mean is about that of the rest."""
+    count, total, squares, gold_count, gold_total = sums.T
+    rest = count - gold_count
+    gap = np.abs(arrays.ratio(gold_total, gold_count) - arrays.ratio(total - gold_total, rest))
+    variance = (arrays.ratio(squares, count) - arrays.ratio(total, count) ** 2).clip(0)
+    error = np.sqrt(variance * arrays.ratio(count, gold_count * rest))
+    return ~(gap > np.maximum(tuning.PICKED_GOLD_ERRORS * error, tuning.PICKED_GOLD_GAP))
+
+
+def _terms(values: np.ndarray, is_gold: np.ndarray) -> np.ndarray:
+    values = values.astype(float)
+    return np.column_stack([np.ones(len(values)), values, values**2, is_gold, is_gold * values])

@@ -10,16 +10,14 @@ from crowdsift.inference.tasks.events import IN_ORDER
 CONTENT = ("question", "worker", "label", "gold", "seconds", "page")
 
 
-def latest(rows: Rows, withdrawn: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def latest(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
     """The rows worth keeping, sorted by task, question and worker, and which of those count.
 
     An answer that a later one replaced is kept if it has its own id: it counts again should the
     later one be withdrawn.
     """
-    keys = [rows[name].codes for name in ("task", "question", "worker")]
+    keys = [rows["task"], rows["question"].codes, rows["worker"].codes]
     order = arrays.sort_order(*keys)
-    if len(withdrawn):
-        order = order[arrays.find_sorted(withdrawn, rows["id"][order]) < 0]
     heads = arrays.run_heads(*(arrays.take(key, order) for key in keys))
     if not heads.all():
         alone = heads & np.append(heads[1:], True)

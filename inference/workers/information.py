@@ -52,10 +52,9 @@ def odds_of_lapse(stats: AnswerStats, recent: AnswerStats) -> np.ndarray:
     return odds
 
 
-def looks_like_guessing(stats: AnswerStats) -> np.ndarray:
-    """Whether guessing explains these answers better than a middling skill does."""
-    middling = np.take_along_axis(stats.skill_log_ratio, _levels(stats), 1)[:, _MIDDLING]
-    return (middling < 0) & (stats.checked > 0)
+def middling_log_ratio(skill_log_ratio: np.ndarray, whole: AnswerStats) -> np.ndarray:
+    """Of a middling skill against guessing, on tasks as hard as those of the `whole` record."""
+    return np.take_along_axis(skill_log_ratio, _levels(whole)[:, [_MIDDLING]], 1)[:, 0]
 
 
 def chance_of_skill(stats: AnswerStats, least: np.ndarray | float) -> np.ndarray:

@@ -49,6 +49,10 @@ class Counts(Sums):
         return Counts(*(values.astype(float) for values in sums))
 
     @property
+    def rows(self) -> np.ndarray:
+        return self.answers + self.skips
+
+    @property
     def one_label(self) -> np.ndarray:
         return self.answers * self.label_squares - self.labels**2 < 0.5
 
@@ -102,17 +106,6 @@ class WorkerStats(Sums):
         counts = Counts(*np.zeros((5, size)))
         return WorkerStats(counts, AnswerStats.zeros(size), TimingStats.zeros(size))
 
-    @staticmethod
-    def of(
-        batch: Batch, assessment: Assessment, paces: np.ndarray, vocabulary: Vocabulary
-    ) -> "WorkerStats":
-        """For the batch's workers, from its tasks alone."""
-        return WorkerStats(
-            Counts.of(batch, vocabulary),
-            AnswerStats.of(batch.answers, assessment),
-            TimingStats.of(batch, paces, assessment.weight),
-        )
-
 
 def _answer_stats(
     answers: Answers, assessment: Assessment, checked: np.ndarray, part: slice
@@ -143,5 +136,5 @@ def _answer_stats(
         peer_information=of_peers(score * score),
         peer_right=of_peers(assessment.right[rows]),
         peer_answers=of_peers(np.ones(len(item))),
-        skill_log_ratio=skill_log_ratio(lift, worker, answers.workers).astype(float),
+        skill_log_ratio=skill_log_ratio(lift, worker, answers.workers),
     )

@@ -8,6 +8,7 @@ from operator import add
 import numpy as np
 
 from crowdsift.inference.columnar import arrays
+from crowdsift.inference.columnar.columns import Rows
 from crowdsift.inference.columnar.sums import Sums
 from crowdsift.inference.state.packing import stored
 from crowdsift.inference.tasks.batch import Batch
@@ -101,14 +102,15 @@ class TimingStats(Sums):
         return TimingStats(seconds, slowness, *np.zeros((3, size)))
 
     @staticmethod
-    def of(batch: Batch, paces: np.ndarray, skill: np.ndarray) -> "TimingStats":
+    def of(batch: Batch, paces: np.ndarray, skill: np.ndarray) -> tuple["TimingStats", Rows | None]:
         """`paces` are from `fit_paces`. A worker without one has no robust score yet.
 
         `skill` is each answer's. A task's difficulty is mostly read from skilled workers' times.
+        Other shards may hold part of a named page, so its sums come apart, for `add_pages`.
         """
         size = len(batch.worker_slots)
         if not batch.seconds.any():
-            return TimingStats.zeros(size)
+            return TimingStats.zeros(size), None
         page = page_numbers(
             batch.task, batch.worker, batch.seconds, batch.page, batch.has_long_words
         )
@@ -117,7 +119,18 @@ class TimingStats(Sums):
         # A page may span chunks.
         chunk = max(2**17, 16 * size) if page is None else len(batch.item)
         parts = arrays.chunks_of_runs(batch.item, chunk)
-        return reduce(add, arrays.each(lambda part: _stats(batch, part, paces, trust, page), parts))
+        stats, pages = zip(
+            *arrays.each(lambda part: _stats(batch, part, paces, trust, page), parts), strict=True
+        )
+        return reduce(add, stats), pages[0]
+
+    def add_pages(self, pages: Rows) -> None:
+        """A page is one observation, whose y is its answers' mean. Only yy needs that mean."""
+        page, firsts = arrays.group_numbers(pages["worker"], arrays.distinct(pages["page"])[1])
+        for column, moments in enumerate((self.seconds, self.slowness)):
+            weight, total = (np.bincount(page, pages[x][:, column]) for x in ("weight", "total"))
+            squares = np.sign(weight) * arrays.ratio(total**2, np.abs(weight), 0)
+            moments.yy[:] += np.bincount(pages["worker"][firsts], squares, len(moments.yy))
 
     def peer_covariance(self, usual: float, weight: float) -> np.ndarray:
         """How far the others' times go together on this worker's tasks, leaning on the usual."""
@@ -128,11 +141,12 @@ class TimingStats(Sums):
 
 def _stats(
     batch: Batch, part: slice, paces: np.ndarray, trust: np.ndarray, page: np.ndarray | None
-) -> TimingStats:
+) -> tuple[TimingStats, Rows | None]:
     item = (batch.item[part] - batch.item[part.start]).astype(np.intp)
     worker, share = batch.worker[part].astype(np.intp), batch.page_share[part].astype(float)
     timed = (batch.seconds[part] > 0) & (batch.label[part] != NO_CLASS)
     seconds = batch.seconds[part] * share
+    by_page: list[tuple[np.ndarray, np.ndarray]] = []
 
     def total(values: np.ndarray) -> np.ndarray:
         return np.bincount(worker, values, len(paces))
@@ -141,10 +155,13 @@ def _stats(
         return np.bincount(item, values).take(item) - values
 
     def moments(known: np.ndarray, x: np.ndarray, y: np.ndarray) -> Moments:
-        if page is not None:
-            y = arrays.ratio(np.bincount(page, y * known), np.bincount(page, known), 0).take(page)
         weight = share * known
         wx, wy = weight * x, weight * y
+        if page is not None:
+            page_weight, page_total = np.bincount(page, weight), np.bincount(page, wy)
+            by_page.append((page_weight, page_total))
+            mean = arrays.ratio(page_total, page_weight, 0).take(page) * (batch.page == 0)
+            return Moments(*map(total, (weight, wx, wy, wx * x, wy * mean, wx * y)))
         return Moments(*map(total, (weight, wx, wy, wx * x, wy * y, wx * y)))
 
     peers = others(timed)
@@ -160,4 +177,13 @@ def _stats(
     paired = share * (timed & (pairs > 1e-6))
     products = (theirs**2 - others((weight * slowness) ** 2)) / pairs.clip(1e-6)
     sums = (paired, paired * theirs / peers.clip(1e-6), paired * products)
-    return TimingStats(raw, robust, *map(total, sums))
+    stats = TimingStats(raw, robust, *map(total, sums))
+    if page is None or not batch.page.any():
+        return stats, None
+    named = np.flatnonzero(batch.page)
+    named = named[np.unique(page[named], return_index=True)[1]]
+    weights, totals = (
+        np.column_stack(columns)[page[named]] for columns in zip(*by_page, strict=True)
+    )
+    pages = {"worker": worker[named], "page": batch.page[named], "weight": weights, "total": totals}
+    return stats, Rows(pages)

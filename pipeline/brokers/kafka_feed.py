@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, TopicPartition
 
-from crowdsift.inference.tasks.grouping import NEVER
+from crowdsift.inference.tasks.events import NEVER
 from crowdsift.pipeline.brokers.address import Address
 from crowdsift.pipeline.brokers.codec import Codec
 from crowdsift.pipeline.brokers.kafka_client import Connection, log

@@ -14,7 +14,7 @@ from apache_beam.io.watermark_estimators import ManualWatermarkEstimator
 from apache_beam.transforms.window import TimestampedValue
 from apache_beam.utils.timestamp import MIN_TIMESTAMP, Duration, Timestamp
 
-from crowdsift.inference.tasks.grouping import NEVER
+from crowdsift.inference.tasks.events import NEVER
 from crowdsift.pipeline.brokers.elements import as_elements
 from crowdsift.pipeline.feeds.intake import Intake
 from crowdsift.pipeline.feeds.protocol import Feed

@@ -69,7 +69,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--retention",
         metavar="TIME",
-        help="a silent task is forgotten after this (default: 30d if live)",
+        help="a silent task is forgotten after this (default: never)",
     )
     add(
         "--sink",
@@ -115,13 +115,14 @@ def main(args: argparse.Namespace) -> None:
 
 
 def _run_locally(job: "Job") -> None:
-    from crowdsift.pipeline.batch_run import run_batch
     from crowdsift.pipeline.console import Console
     from crowdsift.pipeline.folder import claim
-    from crowdsift.pipeline.live_run import run_live
+    from crowdsift.pipeline.startup import import_direct
 
     with claim(job) as folder, Console() as console:
-        summary = (run_live if job.settings.live else run_batch)(job, folder, console)
+        direct = import_direct(job.reads_only_local_files)
+        run = direct.run_live if job.settings.live else direct.run_on_files
+        summary = run(job, folder, console)
     print(summary, file=sys.stderr)
 
 

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from crowdsift.inference.tasks.events import CLOCK_SKEW_US
-from crowdsift.inference.tasks.grouping import NEVER
+from crowdsift.inference.tasks.events import CLOCK_SKEW_US, NEVER
 
 GRACE_US = 1_000_000  # how far out of order an answer may be and still be on time
 _LEAP_US = 3600 * 1_000_000

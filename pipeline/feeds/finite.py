@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from crowdsift.inference.tasks.grouping import NEVER
+from crowdsift.inference.tasks.events import NEVER
 from crowdsift.pipeline.feeds.lines import Lines
 from crowdsift.pipeline.feeds.protocol import Polled
 from crowdsift.pipeline.readers import ReadOptions, read_answers

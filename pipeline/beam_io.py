@@ -1,5 +1,6 @@
-"""Sources and sinks: the local run's readers and writers, as Beam transforms."""
+"""A job's graph: the readers and writers as Beam transforms, around `AggregateAnswers`."""
 
+import json
 import logging
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -18,17 +19,33 @@ from crowdsift.pipeline.brokers.elements import as_elements
 from crowdsift.pipeline.brokers.splittable import ReadFeeds
 from crowdsift.pipeline.feeds.finite import Backfill
 from crowdsift.pipeline.feeds.protocol import Feed
+from crowdsift.pipeline.files_sink import recent_timings
 from crowdsift.pipeline.formats import write_table
 from crowdsift.pipeline.job import Job
+from crowdsift.pipeline.outputs import TIMINGS_FILE
 from crowdsift.pipeline.readers import read_answers
+from crowdsift.pipeline.readers.files import source_name
+from crowdsift.pipeline.summary import summarise, summary_file
 from crowdsift.schemas.checking import Checked
+from crowdsift.schemas.errors import InputError
 from crowdsift.schemas.views import OUTPUTS, empty_frame
+from crowdsift.transforms.aggregate import SHARDS, AggregateAnswers
 
 _ROWS_PER_FILE = 2**40  # spaces the files' positions apart
 _PUBSUB_BATCH = 10_000
-_ROW_ORDER = ("window_end", "project", "task", "worker", "source", "line")
+_ROW_ORDER = ("window_end", "project", "task", "worker", "revision", "source", "line")
 
 log = logging.getLogger(__name__)
+
+
+def add_job(pipeline: beam.Pipeline, job: Job, shards: int = SHARDS) -> None:
+    """The whole graph, which is the same on every runner."""
+    try:
+        answers = pipeline | "Read" >> ReadAnswers(job)
+    except ValueError as error:  # how Beam refuses a subscription's name
+        raise InputError(str(error)) from None
+    aggregate = AggregateAnswers(job.settings, shards=shards, batches=True, timings=bool(job.out))
+    _ = (answers | "Aggregate" >> aggregate)._asdict() | "Write" >> WriteResults(job)
 
 
 @beam.ptransform_fn
@@ -58,8 +75,10 @@ def _read_file(numbered: tuple[int, str], job: Job) -> Iterator[Checked]:
     number, path = numbered
     position = number * _ROWS_PER_FILE
     for checked in read_answers(path, job.reading, log.info):
-        yield from as_elements(checked, path, position)
+        log.debug("read from %s", path, extra={"answers": len(checked.answers), "doing": "reading"})
+        yield from as_elements(checked, source_name(path), position)
         position += len(checked.answers)
+    log.debug("finished %s", path, extra={"doing": "deciding"})
 
 
 @beam.ptransform_fn
@@ -102,14 +121,15 @@ class DecodePubSub(beam.DoFn):
 def WriteResults(outputs: dict[str, beam.PCollection], job: Job) -> beam.PCollection:
     """Takes each output's Polars frames."""
     named = [
-        outputs[name]
-        | f"Name-{name}" >> beam.Map(_named, name).with_output_types(tuple[str, bytes])
-        for name in OUTPUTS
+        frames | f"Name-{name}" >> beam.Map(_named, name).with_output_types(tuple[str, bytes])
+        for name, frames in outputs.items()
     ]
     if not job.settings.live:
         # An output without rows still gets its file.
-        empty = [_named(empty_frame(schema), name) for name, schema in OUTPUTS.items()]
-        named.append(named[0].pipeline | "Empty" >> beam.Create(empty, reshuffle=False))
+        empty = (
+            named[0].pipeline | "Start" >> beam.Impulse() | "Empty" >> beam.FlatMap(_empty_tables)
+        )
+        named.append(empty)
     tables = named | "Merge" >> beam.Flatten()
     if job.settings.live:
         tables |= "Unpack" >> beam.MapTuple(_unpacked)
@@ -131,19 +151,36 @@ def _named(frame: pl.DataFrame, name: str) -> tuple[str, bytes]:
     return name, pack(frame)
 
 
+def _empty_tables(_: bytes) -> Iterator[tuple[str, bytes]]:
+    return (_named(empty_frame(schema), name) for name, schema in OUTPUTS.items())
+
+
 def _unpacked(name: str, packed: bytes) -> tuple[str, pl.DataFrame]:
     return name, unpack(packed)
 
 
 def _whole_table(name: str, pieces: Iterable[bytes]) -> tuple[str, pl.DataFrame]:
+    log.debug("writing %s", name, extra={"doing": "writing"})
     table = pl.concat(map(unpack, pieces))
-    return name, table.sort([column for column in _ROW_ORDER if column in table], nulls_last=True)
+    varying = [
+        key
+        for key in _ROW_ORDER
+        if key in table and table[key].ne_missing(table[key].first()).any()
+    ]
+    return name, table.sort(varying, nulls_last=True) if varying else table
 
 
 def _write_file(named: tuple[str, pl.DataFrame], job: Job) -> None:
     name, table = named
+    if name not in OUTPUTS:
+        with FileSystems.create(FileSystems.join(job.out, TIMINGS_FILE)) as file:
+            write_table(recent_timings(table), file, "parquet", None)
+        return
     with FileSystems.create(output_path(job, name)) as file:
         write_table(table, file, job.output_format, OUTPUTS[name])
+    if "://" not in str(job.out):
+        with FileSystems.create(FileSystems.join(job.out, summary_file(name))) as file:
+            file.write(json.dumps(summarise(name, table)).encode())
 
 
 class _WriteToSink(beam.DoFn):
@@ -156,7 +193,8 @@ class _WriteToSink(beam.DoFn):
         self._sink = open_sink(self._url, self._job)
 
     def process(self, table: tuple[str, pl.DataFrame]) -> None:
-        self._sink.write(*table)
+        if table[0] in OUTPUTS:
+            self._sink.write(*table)
 
     def finish_bundle(self) -> None:
         self._sink.flush()
