@@ -27,6 +27,7 @@ class Job:
     reading: ReadOptions = field(default_factory=ReadOptions)
     output_format: str = "csv"
     message_format: str = "json"
+    kafka_config: str | None = None  # read by whoever connects
     # These may hold secrets.
     kafka_options: Mapping[str, str] = field(default_factory=dict, repr=False)
     beam_args: tuple[str, ...] = field(default=(), repr=False)

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from crowdsift.pipeline.brokers.address import Address
 from crowdsift.pipeline.brokers.codec import Codec
+from crowdsift.pipeline.brokers.kafka_settings import KafkaSettings
 from crowdsift.pipeline.feeds.protocol import Feed, Sink
 from crowdsift.pipeline.job import Job
 from crowdsift.schemas.errors import InputError
@@ -20,7 +21,7 @@ def open_feed(url: str, job: Job) -> Feed:
         if address.scheme == "kafka":
             from crowdsift.pipeline.brokers.kafka_feed import KafkaFeed
 
-            return KafkaFeed(address, codec, job.kafka_options)
+            return KafkaFeed(address, codec, kafka_settings(job))
         from crowdsift.pipeline.brokers.pubsub_feed import PubSubFeed
 
         return PubSubFeed(address, codec)
@@ -33,10 +34,14 @@ def open_sink(url: str, job: Job) -> Sink:
         if address.scheme == "kafka":
             from crowdsift.pipeline.brokers.kafka_sink import KafkaSink
 
-            return KafkaSink(address, codec, job.kafka_options)
+            return KafkaSink(address, codec, kafka_settings(job))
         from crowdsift.pipeline.brokers.pubsub_sink import PubSubSink
 
         return PubSubSink(address, codec)
+
+
+def kafka_settings(job: Job) -> KafkaSettings:
+    return KafkaSettings(job.kafka_config, job.kafka_options)
 
 
 @contextmanager

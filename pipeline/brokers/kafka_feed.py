@@ -12,6 +12,7 @@ from crowdsift.inference.tasks.grouping import NEVER
 from crowdsift.pipeline.brokers.address import Address
 from crowdsift.pipeline.brokers.codec import Codec
 from crowdsift.pipeline.brokers.kafka_client import Connection, log
+from crowdsift.pipeline.brokers.kafka_settings import KafkaSettings
 from crowdsift.pipeline.feeds.protocol import Polled
 from crowdsift.schemas.checking import Checked
 from crowdsift.schemas.errors import InputError
@@ -31,12 +32,12 @@ _FIXED = {"enable.auto.commit": False, "enable.partition.eof": True}
 
 
 class KafkaFeed:
-    def __init__(self, address: Address, codec: Codec, options: Mapping[str, str]) -> None:
+    def __init__(self, address: Address, codec: Codec, settings: KafkaSettings) -> None:
         self.name = str(address)
-        self._address, self._codec, self._options = address, codec, options
+        self._address, self._codec, self._settings = address, codec, settings
 
     def open(self, position: Mapping[str, int] | None) -> None:
-        settings = {**_DEFAULTS, **self._options, **_FIXED}
+        settings = {**_DEFAULTS, **self._settings.resolve(), **_FIXED}
         self._connection = Connection(Consumer, self._address, settings)
         self._consumer = self._connection.client
         self._next = {int(partition): offset for partition, offset in (position or {}).items()}

@@ -1,13 +1,12 @@
 """Write the outputs to Kafka topics, at least once."""
 
-from collections.abc import Mapping
-
 import polars as pl
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from crowdsift.pipeline.brokers.address import Address
 from crowdsift.pipeline.brokers.codec import Codec
 from crowdsift.pipeline.brokers.kafka_client import Connection
+from crowdsift.pipeline.brokers.kafka_settings import KafkaSettings
 from crowdsift.schemas.views import OUTPUTS
 
 # Idempotence keeps a key's messages in order through retries. The partitioner is Java's default.
@@ -15,11 +14,11 @@ _DEFAULTS = {"enable.idempotence": True, "partitioner": "murmur2_random"}
 
 
 class KafkaSink:
-    def __init__(self, address: Address, codec: Codec, options: Mapping[str, str]) -> None:
+    def __init__(self, address: Address, codec: Codec, settings: KafkaSettings) -> None:
         self._address, self._codec = address, codec
         self._failure: KafkaError | None = None
         reports = {"on_delivery": self._report, "delivery.report.only.error": True}
-        connection = Connection(Producer, address, {**_DEFAULTS, **options, **reports})
+        connection = Connection(Producer, address, {**_DEFAULTS, **settings.resolve(), **reports})
         for output in OUTPUTS:
             connection.partitions(address.output_topic(output))
         self._producer = connection.client

@@ -13,6 +13,7 @@ resumes when it is started again with the same --out. Other options are passed t
 
 import argparse
 import gc
+import re
 import signal
 import sys
 from pathlib import Path
@@ -84,8 +85,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="json",
         help="of Kafka and Pub/Sub messages (default: %(default)s)",
     )
-    add("--kafka-option", action="append", default=[], metavar="KEY=VALUE", help="a client setting")
-    add("--kafka-config", metavar="FILE", help="client settings, one a line; use it for secrets")
+    add(
+        "--kafka-option",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="a client setting; write a secret as ${env:NAME}, ${file:PATH} or ${secret:SPEC}",
+    )
+    add("--kafka-config", metavar="FILE", help="client settings, one a line; workers read it too")
     add_read_arguments(parser)
 
 
@@ -150,7 +157,7 @@ def _job(args: argparse.Namespace) -> "Job":
         reading=read_options(args),
         output_format=args.output_format,
         message_format=args.message_format,
-        kafka_options=_kafka_options(args),
+        **_kafka_options(args, is_local),
         beam_args=tuple(args.beam_args),
         runner=LOCAL_RUNNER if is_local else args.runner,
         overwrite=args.overwrite,
@@ -172,18 +179,16 @@ def _side_tables(args: argparse.Namespace) -> dict[str, Any]:
     return tables
 
 
-def _kafka_options(args: argparse.Namespace) -> dict[str, str]:
-    lines = []
-    if args.kafka_config:
-        try:
-            lines = Path(args.kafka_config).read_text(encoding="utf-8-sig").splitlines()
-        except (OSError, UnicodeError) as error:
-            raise InputError(f"cannot read {args.kafka_config}: {error}") from None
-    lines = [line for line in map(str.strip, lines + args.kafka_option) if line[:1] not in "#"]
-    if not all("=" in line for line in lines):
-        # The line is not quoted, since it may be a secret.
-        raise InputError("each Kafka setting must be written as KEY=VALUE")
-    return {key.strip(): value.strip() for key, _, value in (line.partition("=") for line in lines)}
+def _kafka_options(args: argparse.Namespace, is_local: bool) -> dict[str, Any]:
+    from crowdsift.pipeline.brokers.kafka_settings import KafkaSettings
+
+    # A misspelt option would go to Beam, which logs the values of those that it does not know.
+    if any(re.match(r"-*(kafka(?!_streams)|sasl\.|ssl\.)", word) for word in args.beam_args):
+        raise InputError("Kafka's settings go in --kafka-option KEY=VALUE or --kafka-config")
+    settings = KafkaSettings.of(args.kafka_config, args.kafka_option)
+    if is_local:
+        settings.resolve()  # a mistake must show before the folder is touched
+    return {"kafka_config": settings.file, "kafka_options": settings.options}
 
 
 def _address(text: str) -> tuple[str, int]:

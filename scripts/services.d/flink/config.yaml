@@ -6,8 +6,9 @@ rest.bind-address: 127.0.0.1
 rest.port: 18081
 taskmanager.host: 127.0.0.1
 taskmanager.bind-host: 127.0.0.1
-taskmanager.rpc.port: 18122
 taskmanager.numberOfTaskSlots: 4
+# A job is spread over both task managers, and fits in one when the other dies.
+taskmanager.load-balance.mode: SLOTS
 
 # Flink's own start scripts would work these out from one total.
 taskmanager.cpu.cores: 2
