@@ -1,8 +1,9 @@
 """The highest rate of answers that a Kafka-to-Kafka job on Flink keeps up with.
 
     scripts/services start
-    python -m benchmarks.flink_rate
+    python -m benchmarks.flink_rate [--command OTHER_VENV/bin/crowdsift]
 
+The job runs on two task managers, each with a Python worker in a process of its own.
 Each rate is offered to one job for a while. A window's delay runs from its end to the moment
 when its estimate is sent. The job keeps up if the delay does not grow and nothing restarts.
 """
@@ -10,6 +11,7 @@ when its estimate is sent. The job keeps up if the delay does not grow and nothi
 import argparse
 import json
 import os
+import shutil
 import statistics
 import time
 from datetime import datetime
@@ -19,7 +21,7 @@ import polars as pl
 from crowdsift.pipeline.simulation import lasting_crowd
 from tests.cluster.broker import Kafka
 from tests.cluster.flink import checkpoints, streaming_job
-from tests.support import wait_until
+from tests.support import COMMAND, wait_until
 
 OVERLAP = 5
 WINDOW_S = 5
@@ -58,13 +60,23 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("rates", nargs="*", type=int, default=[5_000, 20_000, 40_000, 60_000])
     parser.add_argument("--seconds", type=int, default=60, help="at each rate")
+    parser.add_argument(
+        "--command",
+        default=COMMAND,
+        help="the crowdsift command to measure; the workers run the python beside it",
+    )
     args = parser.parse_args()
+    if not (command := shutil.which(args.command)):
+        parser.error(f"no such command: {args.command}")
+    command = os.path.abspath(command)
+    if not shutil.which("python", path=os.path.dirname(command)):
+        parser.error(f"there is no python beside {command}")
 
     kafka = Kafka()
     options = ["--window", f"{WINDOW_S}s", "--overlap", OVERLAP, "--retention", "1m"]
     print("| Answers a second | Median delay | Worst | Growth | Keeps up | Load average |")
     print("|---|---|---|---|---|---|")
-    with streaming_job(kafka.url, "--sink", kafka.url, *options) as job:
+    with streaming_job(kafka.url, "--sink", kafka.url, *options, command=command) as job:
         for rate in args.rates:
             span = offer(kafka, rate, args.seconds)
             load = os.getloadavg()[0]

@@ -25,6 +25,7 @@ from crowdsift.inference.results import Results
 from crowdsift.pipeline.brokers import kafka_settings, open_feed, open_sink
 from crowdsift.pipeline.brokers.beam_io import ReadAnswers, WriteResults, output_path
 from crowdsift.pipeline.brokers.flink_rest import FlinkJob
+from crowdsift.pipeline.brokers.kafka_settings import MissingInputError
 from crowdsift.pipeline.folder import claim
 from crowdsift.pipeline.job import Job
 from crowdsift.pipeline.outputs import read_output
@@ -226,7 +227,7 @@ def _check_brokers(job: Job) -> None:
     """A streaming job would retry for ever, where nobody sees why."""
     try:
         kafka_settings(job).resolve()
-    except InputError as error:
+    except MissingInputError as error:
         if PipelineOptions(job.beam_args).view_as(PortableOptions).environment_type == "LOOPBACK":
             raise  # the workers are here
         print(f"{error}. Brokers are not checked: the workers must have it", file=sys.stderr)

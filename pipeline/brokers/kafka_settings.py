@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from crowdsift.pipeline.readers.files import open_input
 from crowdsift.schemas.errors import InputError
@@ -17,6 +18,10 @@ _PUBLIC = re.compile(
     r"|type|suites|list|providers|stores|verification|jwt|relogin|service\.name|endpoint\.url"
     r"|(ca|certificate)\.pem|claim\.(aud|iss|sub))"
 )
+
+
+class MissingInputError(InputError):
+    """A file, variable or secret that is not to be had here. A cluster's workers may have it."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +47,10 @@ class KafkaSettings:
     def refuse_secrets(self) -> None:
         """Call this before the settings go into a graph that leaves the process."""
         for key, value in self.options.items():
-            if _is_secret(key.lower()) and not _REFERENCE.fullmatch(value):
+            reference = _REFERENCE.fullmatch(value)
+            if reference and reference[1] == "secret":
+                _managed_secret(key, reference[2])  # it must be a name, and not the value
+            if not reference and _is_secret(key.lower()):
                 raise InputError(
                     f"the value of {key} would be stored in the job's graph. Say where the workers"
                     f" find it instead: --kafka-option '{key}=${{env:NAME}}', or ${{file:PATH}} or"
@@ -69,34 +77,39 @@ def _resolve(key: str, value: str) -> str:
         return value
     kind, place = reference.groups()
     if kind == "secret":
-        return _from_secret_manager(key, place).rstrip("\r\n")
+        try:
+            return _managed_secret(key, place).get_str().rstrip("\r\n")
+        except RuntimeError as error:  # how Beam says that it could not fetch it
+            raise MissingInputError(f"{key}: {error}") from None
+        except UnicodeError:
+            raise InputError(f"the secret for {key} is not UTF-8 text") from None
     if kind == "file":
         return _read(place).rstrip("\r\n")
     if place not in os.environ:
-        raise InputError(f"{key} needs the environment variable {place}, which is not set")
+        raise MissingInputError(f"{key} needs the environment variable {place}, which is not set")
     return os.environ[place]
 
 
-def _from_secret_manager(key: str, spec: str) -> str:
+def _managed_secret(key: str, spec: str) -> Any:
     from apache_beam.utils.secret import Secret  # slow, and the other kinds do without it
 
     try:
-        return Secret.parse_secret_option(spec).get_str()
-    except ValueError:  # Beam's message quotes the text, which may be the secret itself
+        return Secret.parse_secret_option(spec)
+    except (TypeError, ValueError):  # Beam's message quotes the text, which may be the secret
         raise InputError(
-            f"{key} must name a secret of text as Beam does, such as"
+            f"{key} must name its secret as Beam does, such as"
             " ${secret:type:GcpSecret;version_name:projects/P/secrets/S/versions/latest}"
         ) from None
-    except RuntimeError as error:
-        raise InputError(f"{key}: {error}") from None
 
 
 def _read(path: str) -> str:
-    with open_input(path) as file:
-        try:
+    try:
+        with open_input(path) as file:
             return file.read().decode("utf-8-sig")
-        except UnicodeError:
-            raise InputError("is not UTF-8 text") from None
+    except InputError as error:
+        raise MissingInputError(str(error)) from None
+    except UnicodeError:
+        raise InputError(f"{path} is not UTF-8 text") from None
 
 
 def _is_pipe(path: str) -> bool:

@@ -1,8 +1,10 @@
 """The Kafka broker that scripts/services runs, as a producer and a consumer see it."""
 
 import json
+import os
 import subprocess
 import uuid
+from pathlib import Path
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
@@ -12,6 +14,7 @@ from tests.support import ROOT, wait_until
 
 KAFKA = "127.0.0.1:19092"
 KAFKA_SASL = "127.0.0.1:19094"
+SERVICES = Path(os.environ.get("CROWDSIFT_SERVICES", ROOT / ".services"))
 
 
 def services(*args):

@@ -12,16 +12,20 @@ from urllib.request import Request, urlopen
 
 from tests.support import COMMAND, ROOT, wait_until
 
+BOOT = ROOT / "scripts" / "services.d" / "python-worker"
 
-def worker_processes(command=COMMAND, boot=ROOT / "scripts" / "services.d" / "python-worker"):
+
+def worker_processes(command=COMMAND, boot=BOOT):
     """Options under which each task manager starts its own worker, in `command`'s environment.
 
     Two cannot share a pool, such as LOOPBACK's: they give their workers the same id, so one of
     them stops the other's.
     """
-    env = {"PATH": f"{Path(command).parent}{os.pathsep}{os.defpath}"}
-    if str(command) == COMMAND and "PYTHONPATH" in os.environ:
-        env["PYTHONPATH"] = os.environ["PYTHONPATH"]
+    env = {
+        "PATH": f"{Path(command).parent}{os.pathsep}{os.defpath}",
+        # Always set, or the task manager's own could put other code in front of the command's.
+        "PYTHONPATH": os.environ.get("PYTHONPATH", "") if str(command) == COMMAND else "",
+    }
     config = json.dumps({"command": str(boot), "env": env})
     return ["--environment_type=PROCESS", f"--environment_config={config}"]
 
@@ -95,7 +99,7 @@ class Submission:
             assert self.process.poll() is None, "the command has ended"
             return condition()
 
-        return wait_until(holds, int(os.environ.get("LIM", 240)))
+        return wait_until(holds, 240)
 
     def checkpointed_job(self):
         [job] = self.wait_for(self.jobs)

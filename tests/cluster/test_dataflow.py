@@ -1,7 +1,10 @@
 """The Dataflow job, translated offline. Nothing is submitted."""
 
+import argparse
 import json
+import re
 import runpy
+import shlex
 import sys
 from datetime import UTC, datetime
 
@@ -16,9 +19,11 @@ from apache_beam.testing.util import assert_that, equal_to
 from crowdsift.pipeline.brokers.address import Address
 from crowdsift.pipeline.brokers.beam_io import DecodePubSub
 from crowdsift.pipeline.brokers.codec import Codec
+from crowdsift.pipeline.commands.run import add_arguments
 from crowdsift.transforms import AggregateAnswers
 from tests.cluster.broker import as_bytes
-from tests.support import ROOT, answers, crowdsift
+from tests.cluster.graphs import revealed
+from tests.support import ROOT, answers
 
 TEMPLATE = ROOT / "deploy" / "dataflow"
 IMAGE = "example.com/crowdsift:1"
@@ -32,6 +37,18 @@ LAUNCHER = [
     "--dry_run=True",
     "--no_auth",
 ]
+NOT_ON_DATAFLOW = {
+    "help",
+    "runner",  # the launcher gives it
+    "follow",  # these two are for a local run
+    "listen",
+    "report",  # the launcher does not wait for the results
+}
+add_arguments(PARSER := argparse.ArgumentParser(allow_abbrev=False))
+OPTIONS = {option.dest: option for option in PARSER._actions}
+METADATA = json.loads((TEMPLATE / "metadata.json").read_text())
+PARAMETERS = {parameter["name"]: parameter for parameter in METADATA["parameters"]}
+command_line = runpy.run_path(str(TEMPLATE / "launch.py"))["command_line"]
 
 
 @pytest.fixture
@@ -49,7 +66,7 @@ def translate(monkeypatch):
         arguments = [*given, *more, f"--sdk_container_image={IMAGE}", *LAUNCHER]
         monkeypatch.setattr(sys, "argv", ["launch.py", *arguments])
         with pytest.raises(SystemExit, match=r"^0$"):
-            runpy.run_path(str(TEMPLATE / "launch.py"))
+            runpy.run_path(str(TEMPLATE / "launch.py"), run_name="__main__")
         return jobs.pop()
 
     monkeypatch.setattr(DataflowRunner, "run_pipeline", recording)
@@ -83,22 +100,54 @@ def test_a_backfill_and_pubsub_translate_to_one_streaming_job(translate, tmp_pat
     assert steps(translate(**parameters)).keys() == steps(job).keys()
 
 
-def test_kafkas_password_is_in_no_option_or_display_data(translate):
+def test_a_kafka_job_has_its_settings_and_no_password(translate, tmp_path, monkeypatch):
+    monkeypatch.setenv("KAFKA_PASSWORD", "hunter2")
+    (tmp_path / "kafka.conf").write_text("ssl.key.password=hunter3\n")
     url = "kafka://127.0.0.1:19092/answers"
-    job = translate("--kafka-option=sasl.password=hunter2", inputs=url, sink=url)
-    assert "Read/Kafka" in steps(job)
-    shown = str([job.options.get_all_options(), *(s.display_data for s in steps(job).values())])
-    assert "test-project" in shown and "ReadFeeds" in shown and "hunter2" not in shown
+    job = translate(
+        inputs=url,
+        sink=f"{url} pubsub://test-project/results",
+        kafka_option="sasl.username=alice-7 sasl.password=${env:KAFKA_PASSWORD}",
+        kafka_config=tmp_path / "kafka.conf",
+        message_format="avro-single",
+        column="task=item 'worker=Worker ID'",
+    )
+    assert {"Read/Kafka", "Write/Sink0", "Write/Sink1"} <= steps(job).keys()
+    sent = revealed(job.proto_pipeline) + repr([job.proto, job.options.get_all_options()]).encode()
+    assert all(text in sent for text in (b"alice-7", b"avro-single", b"Worker ID", b"kafka.conf"))
+    assert b"hunter" not in sent
 
 
-def test_each_parameter_of_the_template_is_an_option_of_the_command():
-    metadata = json.loads((TEMPLATE / "metadata.json").read_text())
-    names = {parameter["name"] for parameter in metadata["parameters"]}
-    usage = crowdsift("run", "--help").stdout
-    assert {name for name in names if f"--{name} " not in usage} == {
-        "inputs",
-        "sdk_container_image",
-    }
+def test_the_template_declares_each_option_of_the_command():
+    assert PARAMETERS.keys() - {"sdk_container_image"} == OPTIONS.keys() - NOT_ON_DATAFLOW
+
+
+@pytest.mark.parametrize("name", sorted(OPTIONS.keys() - NOT_ON_DATAFLOW))
+def test_a_parameter_reaches_its_option(name):
+    option, parameter = OPTIONS[name], PARAMETERS[name]
+    if option.nargs == 0:
+        cases = {"true": True, "false": False}
+    elif option.choices:
+        cases = {choice: choice for choice in option.choices}
+    elif option.nargs == "*" or isinstance(option.default, list):
+        assert "Separated by spaces" in parameter["helpText"]
+        values = ["kafka://h/a=b", "kafka://h/c=d e"]
+        cases = {shlex.join(values): list(map(option.type or str, values))}
+    else:
+        text = "3" if option.type else "gs://a b"
+        cases = {text: (option.type or str)(text)}
+    for text, expected in cases.items():
+        assert all(re.fullmatch(pattern, text) for pattern in parameter.get("regexes", []))
+        _, *arguments = command_line([f"--{name}={text}"])
+        args, for_beam = PARSER.parse_known_args(arguments)
+        assert (getattr(args, name), for_beam) == (expected, ["--no_wait_until_finish"])
+
+
+@pytest.mark.parametrize("parameter", ["--wide=yes", "--skip_label=don't"])
+def test_a_malformed_parameter_is_named(parameter, capsys):
+    with pytest.raises(SystemExit, match=r"^2$"):
+        command_line([parameter])
+    assert parameter[2:].partition("=")[0] in capsys.readouterr().err.splitlines()[-1]
 
 
 def test_beams_pubsub_messages_become_answers_at_their_publish_time():

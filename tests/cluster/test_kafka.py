@@ -3,11 +3,9 @@
 import hashlib
 import io
 import json
-import os
 import random
 import socket
 import time
-from pathlib import Path
 
 import fastavro
 import pytest
@@ -20,11 +18,10 @@ from crowdsift.pipeline.brokers import kafka_client, kafka_feed, open_feed
 from crowdsift.pipeline.job import Job
 from crowdsift.schemas.errors import InputError
 from crowdsift.schemas.views import OUTPUTS, avro_schema
-from tests.cluster.broker import KAFKA, KAFKA_SASL, as_bytes, services
+from tests.cluster.broker import KAFKA, KAFKA_SASL, SERVICES, as_bytes, services
 from tests.cluster.crowds import START, counted, crowd, sent, verdicts
-from tests.support import ROOT, answers, crowdsift, csv_rows, json_lines, running, stop, wait_until
+from tests.support import answers, crowdsift, csv_rows, json_lines, running, stop, wait_until
 
-SERVICES = Path(os.environ.get("CROWDSIFT_SERVICES", ROOT / ".services"))
 JOB = Job(Settings.of(), out=None)
 
 

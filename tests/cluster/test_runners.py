@@ -12,7 +12,7 @@ from crowdsift.pipeline.outputs import read_output
 from crowdsift.schemas.views import OUTPUTS
 from tests.cluster.broker import services
 from tests.cluster.crowds import counted, crowd, sent, verdicts
-from tests.cluster.flink import FLINK, PRISM, ask, checkpoints, streaming_job
+from tests.cluster.flink import FLINK, PRISM, ask, checkpoints, streaming_job, task_managers
 from tests.support import DATA, ROOT, crowdsift, csv_rows, json_lines, running, wait_until
 
 
@@ -72,7 +72,7 @@ def test_a_backfill_then_kafka_on_flink_through_a_task_managers_death(kafka, tmp
     kafka.send([*events[2000:], b"broken"])  # the feed repeats the end of the file
     arguments = [tmp_path / "old.jsonl", kafka.url, "--sink", kafka.url, "--window", "2s"]
     with streaming_job(*arguments) as job:
-        assert max(vertex["parallelism"] for vertex in ask(f"/jobs/{job}")["vertices"]) == 2
+        assert task_managers(job) == {"taskmanager1", "taskmanager2"}
         wait_for(events)
         replay = csv_rows(tmp_path / "replay" / "decisions.csv")
         assert verdicts(kafka.rows("decisions")) == verdicts(replay)
@@ -84,10 +84,13 @@ def test_a_backfill_then_kafka_on_flink_through_a_task_managers_death(kafka, tmp
         taken = checkpoints(job)["total"]
         wait_until(lambda: ask(f"/jobs/{job}/checkpoints")["latest"]["completed"]["id"] > taken)
         kafka.send(more[3000:7000])
-        services("restart", "taskmanager")
-        kafka.send(more[7000:])
-        wait_for(events + more)
-        assert checkpoints(job)["restored"] >= 1
+        services("stop", "taskmanager2")  # kill -9
+        try:
+            kafka.send(more[7000:])
+            wait_for(events + more)
+            assert checkpoints(job)["restored"] >= 1 and task_managers(job) == {"taskmanager1"}
+        finally:
+            services("start", "taskmanager2")
 
     # Had the source started again from the beginning, this would have come twice.
     assert [row["record"] for row in kafka.rows("rejected")] == ["broken"]
