@@ -151,9 +151,9 @@ def streaming_job(*args, command=COMMAND, savepoint=None):
         yield submission.checkpointed_job()
 
 
-def stop_with_savepoint(job, folder, drain=False):
-    """Returns the savepoint's path. With `drain`, every event-time timer fires first."""
-    request = {"targetDirectory": Path(folder).as_uri(), "drain": drain}
+def stop_with_savepoint(job, folder):
+    """Returns the savepoint's path. It does not drain: Flink would wait for the feed to end."""
+    request = {"targetDirectory": Path(folder).as_uri(), "drain": False}
     trigger = ask(f"/jobs/{job}/stop", "POST", request)["request-id"]
     outcome = wait_until(lambda: ask(f"/jobs/{job}/savepoints/{trigger}").get("operation"), 240)
     assert "location" in outcome, outcome["failure-cause"]["stack-trace"]

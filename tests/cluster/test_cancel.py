@@ -3,6 +3,7 @@
 import re
 import socket
 import uuid
+from pathlib import Path
 
 import pytest
 
@@ -10,14 +11,10 @@ from crowdsift.pipeline.brokers.flink_rest import FlinkJob
 from crowdsift.pipeline.cluster import _cancel_on_flink
 from tests.cluster.crowds import counted, crowd, sent
 from tests.cluster.flink import (
-    CLUSTER,
     ENDED,
     FLINK,
     JOB_SERVER,
-    LOOPBACK,
     MASTER,
-    ask,
-    checkpoints,
     state,
     stop_with_savepoint,
     streaming_job,
@@ -31,50 +28,42 @@ def live(kafka):
     return [kafka.url, "--sink", kafka.url, "--window", "1s"]
 
 
-def test_the_job_is_cancelled_and_goes_on_from_its_checkpoint_then_from_a_savepoint(
-    kafka, tmp_path
-):
+def test_a_job_goes_on_from_a_savepoint_and_ctrl_c_cancels_it_and_keeps_its_state(kafka, tmp_path):
     events = crowd(tasks=60)
-
-    def send(start, stop):
-        kafka.send(events[start:stop])
-        wait_until(lambda: counted(kafka.rows("decisions")) == sent(events[:stop]), 240)
-
-    kafka.send([b"broken"])
-    with submitted(*live(kafka), *FLINK) as run:
+    kafka.send([b"broken", *events[:200]])
+    with streaming_job(*live(kafka)) as job:
+        wait_until(lambda: counted(kafka.rows("decisions")) == sent(events[:200]), 240)
+        savepoint = stop_with_savepoint(job, tmp_path)
+    kafka.send(events[200:])
+    with submitted(*live(kafka), *FLINK, f"--savepoint_path={savepoint}") as run:
         job = run.checkpointed_job()
-        send(0, 100)
-        taken = checkpoints(job)["total"]
-        wait_until(lambda: ask(f"/jobs/{job}/checkpoints")["latest"]["completed"]["id"] > taken)
+        run.wait_for(lambda: counted(kafka.rows("decisions")) == sent(events))
         printed = run.interrupt()
         assert (state(job), run.process.returncode) == ("CANCELED", 1)
-        assert f"job {job} is CANCELED" in printed and "Traceback" not in printed
-    with streaming_job(*live(kafka), savepoint=re.search(r"_path=(\S+)", printed)[1]) as job:
-        send(100, 200)
-        savepoint = stop_with_savepoint(job, tmp_path)
-    with streaming_job(*live(kafka), savepoint=savepoint):
-        send(200, 300)
+    assert f"job {job} is CANCELED" in printed and "Traceback" not in printed
+    kept = Path(re.search(r"--savepoint_path=file:(\S+)", printed)[1])
+    assert kept.parent.name == job and (kept / "_metadata").is_file()
+
     # A job that had started afresh would have reported it again.
     assert len(kafka.rows("rejected")) == 1
+    # The counts show only that the grouping was restored. A new model would reuse revisions.
+    rows = kafka.rows("decisions")
+    revisions, windows = ({(r["task"], r[key]) for r in rows} for key in ("revision", "window_end"))
+    assert len(revisions) == len(windows) > 60
 
 
-def test_a_job_on_its_way_is_cancelled_and_another_of_its_name_is_not(kafka):
-    arguments = [*live(kafka), *CLUSTER, *LOOPBACK, f"--job_name=same-{uuid.uuid4().hex[:8]}"]
-    with submitted(*arguments) as other:
-        [others] = other.wait_for(other.jobs)
-        with submitted(*arguments) as run:
+def test_a_job_on_its_way_is_cancelled_but_not_its_namesake_nor_without_flinks_address(kafka):
+    arguments = [*live(kafka), *worker_processes(), f"--job_name=same-{uuid.uuid4().hex[:8]}"]
+    with submitted(*JOB_SERVER, *arguments) as other:
+        other.wait_for(lambda: "submitted" in other.printed())
+        with submitted(*JOB_SERVER, *arguments, f"--flink_master={MASTER}") as run:
             run.wait_for(lambda: "submitted" in run.printed())
             run.interrupt()
             assert list(map(state, run.jobs())) == ["CANCELED"]
-        assert state(others) not in (*ENDED, "CANCELLING")
-
-
-def test_without_flinks_address_the_user_is_told_that_the_job_runs_on(kafka):
-    with submitted(*live(kafka), *JOB_SERVER, *worker_processes()) as run:
-        [job] = run.wait_for(run.jobs)
-        printed = run.interrupt()
+        [job] = other.wait_for(other.jobs)
+        printed = other.interrupt()
         assert "cancel it in Flink" in printed and "--flink_master" in printed
-        assert state(job) not in (*ENDED, "CANCELLING")  # or the job server has learnt to cancel
+        assert state(job) not in (*ENDED, "CANCELLING")
 
 
 @pytest.mark.parametrize("reachable, cause", [(False, "refused"), (True, "not among the jobs")])
