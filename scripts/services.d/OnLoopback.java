@@ -15,6 +15,9 @@ public class OnLoopback {
     anyAddress.setAccessible(true);
     anyAddress.set(addresses, InetAddress.getLoopbackAddress());
 
+    // The job server would upload its class path with each job, and Flink has the same jars.
+    System.setProperty("java.class.path", "");
+
     Object rest = Arrays.copyOfRange(args, 1, args.length);
     Class.forName(args[0]).getMethod("main", String[].class).invoke(null, rest);
   }
