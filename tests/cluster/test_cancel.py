@@ -1,6 +1,7 @@
 """Ctrl-C on a command that is waiting for its job."""
 
 import re
+import signal
 import socket
 import uuid
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from crowdsift.pipeline.brokers.flink_rest import FlinkJob
-from crowdsift.pipeline.cluster import _cancel_on_flink
+from crowdsift.pipeline.cluster import _cancel_on_flink, _interrupt_held
 from tests.cluster.crowds import counted, crowd, sent
 from tests.cluster.flink import (
     ENDED,
@@ -74,3 +75,17 @@ def test_a_failure_to_cancel_is_reported(monkeypatch, reachable, cause):
         master = MASTER if reachable else f"127.0.0.1:{closed.getsockname()[1]}"
         said = _cancel_on_flink(FlinkJob(master))
     assert said.startswith(f"could not cancel the job at {master}") and cause in said
+
+
+@pytest.mark.parametrize("presses, finished", [(1, True), (2, False)])
+def test_only_a_second_ctrl_c_breaks_off_a_submission(presses, finished):
+    done = False
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # as the command does
+    try:
+        with pytest.raises(KeyboardInterrupt), _interrupt_held():
+            for _ in range(presses):
+                signal.raise_signal(signal.SIGINT)
+            done = True
+    finally:
+        signal.signal(signal.SIGINT, usual or signal.default_int_handler)
+    assert done == finished
