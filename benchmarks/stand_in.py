@@ -13,7 +13,7 @@ from apache_beam.utils.timestamp import Timestamp
 from crowdsift.inference.results import Results
 from crowdsift.inference.settings import Settings
 from crowdsift.inference.stages.kinds import STAGES
-from crowdsift.inference.stages.stage import DECIDE, FIT, GROUP
+from crowdsift.inference.stages.stage import FIT, GROUP
 from crowdsift.inference.state.packing import unpack
 from crowdsift.transforms.cache import StateCache
 from crowdsift.transforms.parsing import RESULTS, Decoding, ParseLiveAnswers

@@ -21,19 +21,16 @@ from apache_beam.options.pipeline_options import (
     StandardOptions,
 )
 
-from crowdsift.inference.results import Results
+from crowdsift.pipeline.beam_io import add_job, output_path
 from crowdsift.pipeline.brokers import kafka_settings, open_feed, open_sink
-from crowdsift.pipeline.brokers.beam_io import ReadAnswers, WriteResults, output_path
 from crowdsift.pipeline.brokers.flink_rest import FlinkJob
 from crowdsift.pipeline.brokers.kafka_settings import MissingInputError
 from crowdsift.pipeline.folder import claim
 from crowdsift.pipeline.job import Job
-from crowdsift.pipeline.outputs import read_output
 from crowdsift.pipeline.readers import read_answers
-from crowdsift.pipeline.summary import summarise
+from crowdsift.pipeline.summary import collect_summary
 from crowdsift.schemas.errors import InputError
 from crowdsift.schemas.views import OUTPUTS
-from crowdsift.transforms import AggregateAnswers
 
 _FLINK_STREAMING = (
     "--checkpointing_interval=5000",
@@ -76,8 +73,7 @@ def run_on_cluster(job: Job) -> None:
             folder.record(finished=False)
             if _run(job):
                 folder.record(finished=True)
-                results = Results({name: read_output(job.out, name) for name in OUTPUTS})
-                print(summarise(results, job.out), file=sys.stderr)
+                print(collect_summary(folder.path, job.out), file=sys.stderr)
 
 
 def build_pipeline(job: Job) -> beam.Pipeline:
@@ -96,11 +92,9 @@ def build_pipeline(job: Job) -> beam.Pipeline:
     )
     try:
         pipeline = beam.Pipeline(options=PipelineOptions(arguments))
-        answers = pipeline | "Read" >> ReadAnswers(job)
-    except ValueError as error:  # how Beam refuses an option or a subscription's name
+    except ValueError as error:  # how Beam refuses an option
         raise InputError(str(error)) from None
-    outputs = answers | "Aggregate" >> AggregateAnswers(job.settings, batches=True)
-    _ = outputs._asdict() | "Write" >> WriteResults(job)
+    add_job(pipeline, job)
     return pipeline
 
 

@@ -16,8 +16,8 @@ from apache_beam.runners.dataflow.dataflow_runner import DataflowRunner
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from apache_beam.testing.util import assert_that, equal_to
 
+from crowdsift.pipeline.beam_io import DecodePubSub
 from crowdsift.pipeline.brokers.address import Address
-from crowdsift.pipeline.brokers.beam_io import DecodePubSub
 from crowdsift.pipeline.brokers.codec import Codec
 from crowdsift.pipeline.commands.run import add_arguments
 from crowdsift.transforms import AggregateAnswers
