@@ -20,6 +20,7 @@ from crowdsift.transforms.parsing import RESULTS, Decoding, ParseLiveAnswers
 from crowdsift.transforms.stages import KeyedStage
 from crowdsift.transforms.storage import PAGE_BAGS
 from crowdsift.transforms.timers import RunOnTimers
+from crowdsift.transforms.transport import Transport
 
 
 class Bag:
@@ -69,7 +70,7 @@ class Runner:
 
     def __init__(self, settings: Settings, shards: int = 16, seed: int | None = None) -> None:
         self._settings, self._random = settings, None if seed is None else random.Random(seed)
-        self._parse = ParseLiveAnswers(settings, Decoding(), shards)
+        self._parse = ParseLiveAnswers(settings, Decoding(), shards, Transport())
         self._stages = {name: KeyedStage(name, settings, shards) for name in STAGES}
         self._steps = {name: RunOnTimers(stage) for name, stage in self._stages.items()}
         self._meter: Counter = Counter()

@@ -3,11 +3,14 @@
 import logging
 import os
 import signal
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from tempfile import TemporaryDirectory
 
 import apache_beam as beam
+import polars as pl
 from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from apache_beam.utils.shared import Shared
@@ -20,19 +23,25 @@ from crowdsift.pipeline.live_run import LiveRun, Terminal
 from crowdsift.pipeline.summary import collect_summary
 from crowdsift.schemas.errors import InputError
 from crowdsift.transforms import metrics
-from crowdsift.transforms.aggregate import SHARDS
 
-# On one machine, shards only keep down what is in memory at once.
-_BYTES_A_SHARD = 32 * 2**20
+# On one machine, shards keep the cores busy and keep down what is in memory at once.
+_BYTES_A_SHARD, _MOST_SHARDS = 12 * 2**20, 64
 
 
 def run_on_files(job: Job, folder: Folder, console: Console) -> str:
     """The graph that a cluster gets. The results appear together, once they are whole."""
     size = sum(os.path.getsize(path) for path in job.files if os.path.isfile(path))
-    pipeline = _pipeline(job)
-    with folder.drafts() as drafts, console.listening(beam_io.log):
-        shards = min(size // _BYTES_A_SHARD + 1, 4 * SHARDS)
-        beam_io.add_job(pipeline, replace(job, out=str(drafts)), shards)
+    # Reading runs mostly outside the interpreter, and must not wait long to get back in.
+    sys.setswitchinterval(1e-4)
+    shards = min(size // _BYTES_A_SHARD + 1, _MOST_SHARDS)
+    threads = min(shards, pl.thread_pool_size(), 4)
+    pipeline = _pipeline(job, threads)
+    with (
+        folder.drafts() as drafts,
+        console.listening(beam_io.log),
+        TemporaryDirectory(dir=drafts) as spool,
+    ):
+        beam_io.add_job(pipeline, replace(job, out=str(drafts)), shards + -shards % threads, spool)
         _run(pipeline)
         return collect_summary(drafts, str(job.out))
 
@@ -81,11 +90,11 @@ class _Follow(beam.DoFn):
         yield None
 
 
-def _pipeline(job: Job) -> beam.Pipeline:
+def _pipeline(job: Job, threads: int = 1) -> beam.Pipeline:
     logging.getLogger("apache_beam").setLevel(logging.CRITICAL)
     options = PipelineOptions(list(job.beam_args))
     direct = options.view_as(DirectOptions)
-    direct.direct_num_workers, direct.direct_running_mode = 1, "in_memory"
+    direct.direct_num_workers, direct.direct_running_mode = threads, "in_memory"
     # The name DirectRunner would first try to download Prism.
     return beam.Pipeline(FnApiRunner(), options)
 

@@ -3,8 +3,7 @@
 import math
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from threading import Event
 from typing import NamedTuple
@@ -21,6 +20,7 @@ from crowdsift.pipeline.feeds.intake import Intake
 from crowdsift.pipeline.files_sink import FilesSink
 from crowdsift.pipeline.folder import Folder
 from crowdsift.pipeline.job import Job
+from crowdsift.pipeline.read_ahead import one_ahead
 from crowdsift.pipeline.recovery import recover_engine
 from crowdsift.pipeline.summary import LiveSummary
 from crowdsift.schemas.views import OUTPUTS
@@ -83,16 +83,12 @@ class LiveRun:
 
     def results(self) -> Iterator[Results]:
         """Runs until the feeds end or it is interrupted. What it yields has been written."""
-        with ThreadPoolExecutor(1) as reader:
+        with closing(one_ahead(self._steps())) as steps:
             try:
-                # The next step is read while this one is decided.
-                steps = self._steps()
-                coming = reader.submit(next, steps, None)
-                while (stored := coming.result()) is not None:
-                    coming = reader.submit(next, steps, None)
+                for stored in steps:
                     yield from self._run(*stored)
             finally:
-                self._terminal.interrupted.set()
+                self._terminal.interrupted.set()  # so that the reader ends too
         self._folder.record(finished=self._ended)
 
     def _run(self, step: Step, size: int, hurried: bool) -> Iterator[Results]:

@@ -7,7 +7,7 @@ from benchmarks.stand_in import Runner
 from crowdsift.inference.settings import Settings
 from crowdsift.inference.stages.stage import FIT, GROUP
 from crowdsift.inference.state import journal
-from crowdsift.transforms import pieces
+from crowdsift.transforms import transport
 from tests.feeds import MINUTE, assert_same, follow, in_order, steady_feed, untidy_feed
 from tests.support import answers
 
@@ -25,7 +25,7 @@ def stream(runner, table, cuts, moves=False):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_any_order_of_keys_and_messages_gives_what_one_process_gives(small, monkeypatch, seed):
-    monkeypatch.setattr(pieces, "PIECE_BYTES", 6000)
+    monkeypatch.setattr(transport, "PIECE_BYTES", 6000)
     monkeypatch.setattr(journal, "_SMALLEST_JOURNAL", 300_000)
     rule = ["adaptive", "optimal", "adaptive"][seed]
     table = untidy_feed(seed)
@@ -36,7 +36,7 @@ def test_any_order_of_keys_and_messages_gives_what_one_process_gives(small, monk
 
 
 def test_values_commits_and_reads_do_not_grow_with_the_project(small, monkeypatch):
-    monkeypatch.setattr(pieces, "PIECE_BYTES", 20_000)
+    monkeypatch.setattr(transport, "PIECE_BYTES", 20_000)
     monkeypatch.setattr(journal, "_SMALLEST_JOURNAL", 150_000)
     table = steady_feed(16_000, 1000)
     runner = Runner(Settings.of(window="1m").for_live_feed(), 2)

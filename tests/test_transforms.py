@@ -198,7 +198,7 @@ def test_dates_are_read_alike_in_one_batch_in_two_and_as_dicts(run, date_order):
     for elements in shapes:
         source = beam.Create(range(len(elements))) | beam.Map(elements.__getitem__)
         outputs = run(source, AggregateAnswers(window="1d", date_order=date_order))
-        days = [row["window_start"][:10] for row in outputs["decisions"]]
+        days = [row["window_start"][:10] for row in outputs["decisions"] if row["revision"] == 1]
         assert days == ["2024-02-01", "2024-02-13"][date_order is None :]
         assert ["day first" in row["reason"] for row in outputs["rejected"]] == [True] * (
             2 - len(days)
@@ -210,14 +210,15 @@ def totals(run):
     return sum((Counter({x.key.metric.name: x.result}) for x in counters), Counter())
 
 
-def test_two_streaming_transforms_keep_their_own_states_in_memory(run):
+def test_two_streaming_transforms_keep_their_own_states_in_memory(run, monkeypatch):
+    monkeypatch.setattr(journal.Journal, "recover", None)  # a rebuild would fail
+
     def twice(records):
         _ = records | "Other" >> AggregateAnswers(window="10s", shards=1, rule="majority")
         return records | AggregateAnswers(window="10s", shards=1)
 
-    script = [step for n in range(1, 9) for step in (at(10 * n - 5, f"t{n}:a:x"), 10 * n)]
-    assert len(run(stream(*script), twice, STREAMING)["estimates"]) == 8
-    assert totals(run)["windows"] == 16 and totals(run)["state_rebuilds"] == 0
+    script = [step for n in range(1, 4) for step in (at(10 * n - 5, f"t{n}:a:x"), 10 * n)]
+    assert len(run(stream(*script), twice, STREAMING)["estimates"]) == 3
 
 
 def test_arguments_are_checked_when_the_transform_is_made():

@@ -10,13 +10,13 @@ from apache_beam.transforms.window import GlobalWindows
 
 from crowdsift.inference.settings import Settings
 from crowdsift.inference.stages.stage import DECIDE, ESTIMATE, FIT, GROUP, JUDGE
-from crowdsift.inference.state.packing import unpack
 from crowdsift.schemas.checking import Spelling
 from crowdsift.schemas.errors import InputError
 from crowdsift.transforms import metrics
 from crowdsift.transforms.parsing import RESULTS, Decoding, ParseAnswers, ParseLiveAnswers
-from crowdsift.transforms.stages import KeyedStage, sampling_rates
+from crowdsift.transforms.stages import KeyedStage
 from crowdsift.transforms.timers import RunOnTimers
+from crowdsift.transforms.transport import Transport
 
 SHARDS = 16
 _BOUNDS = ("window_start", "window_end")
@@ -103,24 +103,27 @@ class GroupByTask(_Configured):
         columns: Mapping[str, str] | None = None,
         skip_labels: str | Sequence[str] = (),
         date_order: str | None = None,
+        spool: str | None = None,
         **keywords: Any,
     ) -> None:
         super().__init__(settings, **keywords)
         if not isinstance(shards, int) or shards < 1:
             raise InputError(f"shards must be a whole number of at least 1, not {shards!r}")
-        self.shards = shards
+        self.shards, self.transport = shards, Transport(spool)
         spelling = Spelling.of(skip_labels, date_order)
         self.decoding = Decoding(framing, writer_schema, dict(columns or {}), spelling)
 
     def expand(self, records: beam.PCollection) -> GroupedTasks:
         settings = self.settings if records.is_bounded else self.settings.for_live_feed()
+        if settings.live and self.transport.spool is not None:
+            raise InputError("a spool is for bounded input")
         parse = (ParseLiveAnswers if settings.live else ParseAnswers)(
-            settings, self.decoding, self.shards
+            settings, self.decoding, self.shards, self.transport
         )
         if not records.windowing.is_default():
             records |= "OneWindow" >> beam.WindowInto(GlobalWindows())
         parsed = _tagged(records, "Parse", beam.ParDo(parse), [_MAIN])
-        stage = KeyedStage(GROUP, settings, self.shards)
+        stage = KeyedStage(GROUP, settings, self.shards, self.transport)
         grouped = _run(stage, "Windows", [parsed[_MAIN]], [_MAIN, DECIDE])
         grouped[DECIDE].grouped_by = stage
         refusals = (parsed[RESULTS], grouped[RESULTS]) | "Refusals" >> beam.Flatten()
@@ -163,7 +166,8 @@ class ModelCrowd(_Configured):
         rows = (
             (refusals, *(step[RESULTS] for step in (fit, decided, judged, estimated)))
             | "Results" >> beam.Flatten()
-            | "Rows" >> beam.FlatMap(_rows, names, self.batches).with_outputs(*names)
+            | "Rows"
+            >> beam.FlatMap(_rows, group.transport, names, self.batches).with_outputs(*names)
         )
         for name in names:
             rows[name].is_bounded = tasks.is_bounded
@@ -240,7 +244,7 @@ def _censuses(tasks: beam.PCollection, group: KeyedStage) -> beam.PCollection:
             tasks
             | "Workloads" >> beam.FlatMap(group.workloads).with_output_types(_KEYED)
             | "GatherWorkloads" >> beam.GroupByKey()
-            | "SamplingRates" >> beam.MapTuple(sampling_rates).with_output_types(_KEYED)
+            | "SamplingRates" >> beam.MapTuple(group.sampling_rates).with_output_types(_KEYED)
         )
         rates.append(beam.pvalue.AsDict(by_project))
     return tasks | "Census" >> beam.FlatMap(group.census, *rates).with_output_types(_KEYED)
@@ -279,8 +283,10 @@ def _as_dicts(frame: pl.DataFrame) -> Iterator[dict[str, Any]]:
         yield from (row | bounds for row in rows.drop(_BOUNDS).iter_rows(named=True))
 
 
-def _rows(packed: bytes, names: Sequence[str], batches: bool) -> Iterator[Any]:
-    results = unpack(packed)
+def _rows(
+    packed: bytes, transport: Transport, names: Sequence[str], batches: bool
+) -> Iterator[Any]:
+    results = transport.decode(packed)
     metrics.count_outputs(results)
     for name in names:
         if len(frame := results[name]):

@@ -14,13 +14,13 @@ from apache_beam.utils.timestamp import MAX_TIMESTAMP, MIN_TIMESTAMP, Timestamp
 from crowdsift.inference import side_tables
 from crowdsift.inference.results import Results
 from crowdsift.inference.settings import Settings
-from crowdsift.inference.state.packing import pack
 from crowdsift.inference.tasks import events
 from crowdsift.schemas.checking import Checked, Spelling, check_rows, rename_columns
 from crowdsift.schemas.columns import require_columns
 from crowdsift.schemas.errors import InputError
 from crowdsift.schemas.messages import FRAMINGS, decode_records
 from crowdsift.transforms import metrics
+from crowdsift.transforms.transport import Transport
 
 RESULTS = "results"
 BATCH_ROWS = 50_000
@@ -51,8 +51,11 @@ class ParseAnswers(beam.DoFn):
     ordered by `position`, or else by `line`. A source that sets the watermark may give `due` too.
     """
 
-    def __init__(self, settings: Settings, decoding: Decoding, shards: int) -> None:
+    def __init__(
+        self, settings: Settings, decoding: Decoding, shards: int, transport: Transport
+    ) -> None:
         self._settings, self._decoding, self._shards = settings, decoding, shards
+        self._transport = transport
 
     def start_bundle(self) -> None:
         self._records: list[Any] = []
@@ -105,7 +108,9 @@ class ParseAnswers(beam.DoFn):
     def _emit(self, checked: Checked, arrival: pl.Expr) -> Iterator[Any]:
         answers, rejected = checked
         if len(rejected):
-            yield beam.pvalue.TaggedOutput(RESULTS, pack(Results({"rejected": rejected})))
+            yield beam.pvalue.TaggedOutput(
+                RESULTS, self._transport.encode(Results({"rejected": rejected}))
+            )
         if answers.is_empty():
             return
         metrics.answers.inc(len(answers))
@@ -114,10 +119,10 @@ class ParseAnswers(beam.DoFn):
             credible = moment <= _now() + events.CLOCK_SKEW_US
             answers = answers.with_columns(due=pl.when(credible).then(moment).otherwise(arrival))
         source = answers["source"][0] if "source" in answers.columns else _SOURCE
-        for piece in answers.iter_slices(BATCH_ROWS * self._shards // 4 + 1):
+        for piece in answers.iter_slices(BATCH_ROWS * max(self._shards, 24) // 4):
             for project, rows in events.encode(piece, source, self._settings):
                 for shard, part in events.shard(rows, self._shards):
-                    yield f"{shard}:{project}", pack(part)
+                    yield f"{shard}:{project}", self._transport.encode(part)
 
 
 class ParseLiveAnswers(ParseAnswers):

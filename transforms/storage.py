@@ -10,7 +10,7 @@ from typing import Any
 from crowdsift.inference.state.journal import Journal
 from crowdsift.inference.state.packing import stored
 from crowdsift.inference.tasks.events import NEVER
-from crowdsift.transforms import pieces
+from crowdsift.transforms import transport
 
 # A bag has no order, so each entry of the journal starts with its number, then its kind.
 _ENTRY = struct.Struct(">Qc")
@@ -46,32 +46,32 @@ class BagStorage:
         waiting: list[bytes] = []
         for kind, payload in self._stored:
             if kind != SNAPSHOT:
-                whole, waiting = pieces.join([*waiting, payload])
+                whole, waiting = transport.join([*waiting, payload])
                 yield from ((kind, message) for message in whole)
         del self._stored
 
     def add_entry(self, kind: bytes, payload: bytes) -> None:
-        for piece in pieces.split(payload):
+        for piece in transport.split(payload):
             self._write(kind, piece)
 
     def replace_snapshot(self, parts: list[bytes]) -> None:
         snapshot = b"".join(parts)
         self._log.clear()
-        for start in range(0, len(snapshot), pieces.PIECE_BYTES):
-            self._write(SNAPSHOT, snapshot[start : start + pieces.PIECE_BYTES])
+        for start in range(0, len(snapshot), transport.PIECE_BYTES):
+            self._write(SNAPSHOT, snapshot[start : start + transport.PIECE_BYTES])
 
     def read(self, page: str) -> list[bytes]:
         number, prefix = _place(page)
         if number not in self._bags_read:
             self._bags_read = {number: list(self._page_bags[number].read())}
         own = (item[len(prefix) :] for item in self._bags_read[number] if item.startswith(prefix))
-        return [message[1:] for message in pieces.join(own)[0]]
+        return [message[1:] for message in transport.join(own)[0]]
 
     def append(self, page: str, data: bytes) -> None:
         number, prefix = _place(page)
         self._bags_read = {}
         # The extra byte keeps data from being taken for a piece.
-        for piece in pieces.split(b"\0" + data):
+        for piece in transport.split(b"\0" + data):
             self._page_bags[number].add(prefix + piece)
 
     def drop(self, page: str) -> None:

@@ -24,7 +24,7 @@ from crowdsift.inference.stages.stage import FIT, GROUP, Context
 from crowdsift.inference.state import migrations
 from crowdsift.inference.state.packing import VERSION, pack, unpack, version_of
 from crowdsift.schemas.errors import InputError
-from crowdsift.transforms import metrics, pieces
+from crowdsift.transforms import metrics, transport
 from crowdsift.transforms.cache import StateCache
 from crowdsift.transforms.stages import KeyedStage
 from crowdsift.transforms.storage import ADD, CLOSE, PAGE_BAGS, BagStorage, Head
@@ -58,9 +58,12 @@ def _with_page_bags(callback: Callable[..., Any]) -> Callable[..., Any]:
 class RunOnTimers(beam.DoFn):
     """Flink finds a job's saved state by names that include this class's."""
 
+    # One handle for all steps: Beam keeps only the last one used alive between DoFn instances.
+    _shared = Shared()
+
     def __init__(self, stage: KeyedStage) -> None:
         assert stage.settings.window is not None
-        self._stage, self._window, self._shared = stage, stage.settings.window, Shared()
+        self._stage, self._window = stage, stage.settings.window
 
     def setup(self) -> None:
         self.cache = self._shared.acquire(StateCache)
@@ -73,7 +76,7 @@ class RunOnTimers(beam.DoFn):
         inbox: Any = beam.DoFn.StateParam(_INBOX),
         window_end: Any = beam.DoFn.TimerParam(_WINDOW_END),
     ) -> None:
-        for piece in pieces.split(element[1]):
+        for piece in transport.split(element[1]):
             inbox.add(piece)
         windows = np.array([timestamp.micros // self._window])
         if self._stage.name == GROUP:
@@ -128,7 +131,7 @@ class RunOnTimers(beam.DoFn):
         started, head, stage = time.monotonic(), self._read(cell), self._stage
         storage = BagStorage(head, log, page_bags)
         context, until = stage.context(key, storage), timestamp.micros // self._window
-        messages, unfinished = pieces.join(inbox.read())
+        messages, unfinished = transport.join(inbox.read())
         inbox.clear()
         for piece in unfinished:
             inbox.add(piece)
@@ -140,7 +143,7 @@ class RunOnTimers(beam.DoFn):
             messages = [message for message in messages if message not in older]
             state, outputs = self._upgrade(head, storage, older, context)
             elements += stage.elements(outputs, context)
-        elif (state := self.cache.take(key, head.token)) is None:
+        elif (state := self.cache.take(head.token)) is None:
             state = self._recover(head, storage, context)
         for message in messages:
             state = stage.receive(state, message)
@@ -158,7 +161,7 @@ class RunOnTimers(beam.DoFn):
             silence.set(self._end_of(self._paced(head, max(window, until + 1), woken)))
         head.closed, head.token = getattr(state, "closed", until), uuid.uuid4().hex
         cell.write(pack(replace(head, shards=stage.shards)))
-        self.cache.put(key, head.token, state, head.journal)
+        self.cache.put(head.token, state, head.journal)
         metrics.close_ms.update(round(1000 * (time.monotonic() - started)))
         return elements
 

@@ -117,7 +117,7 @@ def led_by(ranking: np.ndarray, probability: np.ndarray, rows: np.ndarray) -> np
     best[:, -1] = False
     ahead = changed >= np.where(best, changed, 1).min(axis=1, keepdims=True)
     ahead[:, -1] = False
-    level = ahead * np.where(best, 1, 0.99)
+    level = ahead * np.where(best, 1, 0.998)
     shared = arrays.normalised(level) * arrays.row_sum(changed * ahead)[:, None]
     probability[rows] = np.where(ahead, shared, changed)
     return probability

@@ -123,8 +123,11 @@ def skill_log_ratio(lift: np.ndarray, worker: np.ndarray, workers: int) -> np.nd
 
 
 def _likelihood_ratios(lift: np.ndarray) -> np.ndarray:
-    """[answer, skill level]"""
-    return lift[:, None] * tuning.SKILL_LEVELS + (1 - tuning.SKILL_LEVELS)
+    """[answer, skill level]: skill × lift + 1 − skill. A product is quicker than a broadcast."""
+    # With a single row, the product would take another path and round otherwise.
+    terms = np.ones((len(lift) + 1, 2), np.float32)
+    terms[:-1, 0] = lift
+    return (terms @ np.array([tuning.SKILL_LEVELS, 1 - tuning.SKILL_LEVELS]))[:-1]
 
 
 @stored
@@ -196,9 +199,9 @@ def _likelihood(
     lift: np.ndarray, worker: np.ndarray, workers: int, earlier: np.ndarray | float
 ) -> np.ndarray:
     """[worker, skill level], scaled to a sum of 1."""
-    return arrays.softmax_in_place(
-        (skill_log_ratio(lift, worker, workers) + earlier).astype(np.float32)
-    )
+    ratios = _likelihood_ratios(lift)
+    log_ratio = arrays.sum_by(worker, np.log(ratios, out=ratios), workers)
+    return arrays.softmax_in_place((log_ratio + earlier).astype(np.float32, copy=False))
 
 
 def _m_step(likelihood: np.ndarray, skips: np.ndarray, prior: np.ndarray) -> np.ndarray:

@@ -48,6 +48,10 @@ class Decider(Stage):
             del covered
             yield from self._follow(plan, context)
 
+    @property
+    def _has_decided(self) -> bool:
+        return len(self.hot.tasks) + len(self.cold.changed) > 0
+
     def is_crowded(self, context: Context) -> bool:
         return len(self.hot.tasks) > context.share_of(stage.HOT_TASKS)
 
@@ -69,27 +73,29 @@ class Decider(Stage):
         )
         silence = context.settings.silence_windows
         yield from self._finalise(min(plan.first - 1, plan.closed) - silence, [], plan, context)
-        versions = self._take_due(plan)
-        decisions = self._correct(plan, versions, context)
-        changes, sums = None, None
-        if versions is not None:
-            versions = yield from self._encode(versions, plan, context)
-            rows, changes, sums = self._score(versions, plan, context)
+        due, changes, sums = self._take_due(plan), [], []
+        decisions = self._correct(plan, due, context)
+        while due:
+            versions = yield from self._encode(due.pop(0), plan, context)
+            rows, own_changes, own_sums = self._score(versions, plan, context)
             decisions += self._record(rows, versions, plan, context)
+            changes.append(own_changes)
+            sums.append(own_sums)
         through = END if plan.ends else plan.closed - silence
         yield from self._finalise(through, decisions, plan, context)
         if plan.round is not None:
             shards = context.worker_shards
-            for shard, part in enumerate(changes.split(shards) if changes else [None] * shards):
-                own = None if shard else sums
+            parts = WorkerChanges.merge(changes).split(shards) if changes else [None] * shards
+            for shard, part in enumerate(parts):
+                own = [] if shard else sums
                 yield Mail(JUDGE, shard, Contribution(plan.round, context.shard, part, own))
 
-    def _take_due(self, plan: Plan) -> Versions | None:
+    def _take_due(self, plan: Plan) -> list[Versions]:
         due = [part.between(plan.first, plan.last) for part in self.pending]
         self.pending = [part for part in self.pending if part.window.max() > plan.last]
-        if not (due := [part for part in due if len(part)]):
-            return None
-        return due[0] if len(due) == 1 else Versions.merge(due)
+        due = [part for part in due if len(part)]
+        # END is grouped all at once, so its pieces have no task in common.
+        return due if len(due) < 2 or plan.first == END else [Versions.merge(due)]
 
     def _encode(
         self, versions: Versions, plan: Plan, context: Context
@@ -126,7 +132,7 @@ class Decider(Stage):
         if plan.ends:
             rows = rows.with_columns(pl.col("final") | pl.Series(windows == plan.last))
             # A project's only window is decided once, and nothing of it need be kept.
-            if plan.number == 1 and (windows == plan.last).all():
+            if not self._has_decided and plan.first == plan.last:
                 first = {"revision": pl.lit(1, pl.Int64), "window": pl.lit(plan.last, pl.Int64)}
                 return [rows.with_columns(task=versions.task.values(), **first)]
         bases = np.flatnonzero(is_base)
@@ -140,12 +146,10 @@ class Decider(Stage):
             context.settings.silence_windows,
         )
 
-    def _correct(
-        self, plan: Plan, versions: Versions | None, context: Context
-    ) -> list[pl.DataFrame]:
+    def _correct(self, plan: Plan, due: list[Versions], context: Context) -> list[pl.DataFrame]:
         if (rows := plan.corrections) is None:
             return []
-        if versions is not None:
+        for versions in due:
             revised = versions.task.take(np.flatnonzero(versions.window == plan.first)).values()
             rows = rows.filter(~pl.col("task").is_in(revised.implode()))
         if plan.ends and plan.first == plan.last:
@@ -169,7 +173,7 @@ class Decider(Stage):
 
         def stamped(parts: list[pl.DataFrame]) -> Results:
             rows = pl.concat(parts)
-            if len(parts) > 1 or plan.first != plan.last:
+            if len(self.hot.tasks):
                 rows = rows.sort("window", "task", "revision")
             windows = rows["window"].to_numpy()
             stamp = context.stamp(plan.span)

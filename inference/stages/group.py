@@ -130,7 +130,7 @@ class Grouper(Stage):
         candidates = sampling.candidates(versions, self.known_tasks, context)
         self.known_tasks += int((versions.heads & (versions.window != NEVER)).sum())
         first = int(versions.window[versions.window != NEVER].min())
-        pieces = _pieces(versions) if context.shards > 1 else [np.arange(len(versions))]
+        pieces = _pieces(versions)
         for places in pieces:
             more = next_due if places is pieces[-1] else first
             yield self._mail(context, more, span, versions.take(places), candidates[places])

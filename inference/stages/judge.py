@@ -37,7 +37,7 @@ class Judge(Stage):
             self._used([this, *parts])
             self.rounds, self.fitted = this.number, this.fitted or self.fitted
             parts.sort(key=lambda part: part.shard)
-            answers, workers = [part.sums for part in parts if part.sums], []
+            answers, workers = [sums for part in parts for sums in part.sums], []
             if changes := self._changes(this, [part.changes for part in parts if part.changes]):
                 del parts
                 findings, rows, windows = self._judge(changes, this, context)

@@ -90,7 +90,7 @@ class Contribution:
     number: int  # of the round
     shard: int
     changes: WorkerChanges | None
-    sums: AnswerSums | None  # for the first worker shard to pass on
+    sums: list[AnswerSums]  # for the first worker shard to pass on
 
 
 @stored

@@ -138,7 +138,7 @@ class Rates:
             short_record = records[np.searchsorted(np.cumsum(records), total / 20)]
             ample = tuning.AMPLE_ANSWERS * len(workload.classes) / short_record
             usual = max(tuning.SAMPLE_ANSWERS / total, ample)
-            usual = min(usual if usual <= 0.5 else 1, tuning.LARGEST_SAMPLE / total)
+            usual = min(usual, 1, tuning.LARGEST_SAMPLE / total)
         rates = tuning.AMPLE_ANSWERS / counts.clip(1)
         higher = (rates > usual) & (counts >= tuning.FEWEST_CHECKED) & (usual < 1)
         extra = np.minimum(counts[higher], tuning.AMPLE_ANSWERS).sum()

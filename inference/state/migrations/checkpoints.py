@@ -33,6 +33,4 @@ def align_with_decisions(
         dates = (pl.coalesce(column, "window") for column in ("changed_in", "decided_in"))
         model.decider.hot = Revisions()
         model.decider.hot.add_table(rows.select(*CONTENT, "task", "revision", "final", *dates))
-        if not model.decider.followed:  # it must not take its next window for its only one
-            model.decider.followed = model.fitter.plans["0"] = 1
         model.start_afresh()

@@ -49,11 +49,11 @@ class KeyUpgrade:
         else:
             if not isinstance(state.decider.hot, _Replay):
                 state.decider.hot = _Replay(state.decider.hot, self._then.settings.confidence)
+            silence = self._then.settings.silence_windows
             # Closing a window left the tasks that fell silent in it to an entry of their own.
-            state.decider.hot.limit = (
-                content - self._then.settings.silence_windows - (kind == _CLOSE)
-            )
+            state.decider.hot.limit = content - silence - (kind == _CLOSE)
             list(self._close(state, content))
+            state.decider.hot.finalise(END, silence)
         return state
 
     def finish(self, state: Any, inbox: list[Any]) -> tuple[Stage, list[Mail | Results]]:

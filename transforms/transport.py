@@ -1,13 +1,41 @@
-"""Long messages in pieces, since runners limit the size of an element and of a state value."""
+"""Messages as the bytes of elements. Runners limit the size of an element and of a state value."""
 
 import struct
 import uuid
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from crowdsift.inference.state.packing import pack_in_parts, unpack
 
 PIECE_BYTES = 4 * 2**20
 _MAGIC = b"piece"
 _HEADER = struct.Struct(f">{len(_MAGIC)}s16sII")  # the message, the piece's place, and how many
+_FILE, _SMALLEST_FILE = b"file", 2**15
+
+
+@dataclass(frozen=True)
+class Transport:
+    """With a `spool`, a folder that every worker sees, a long message is a file and its element
+    only names it. FnApiRunner would hold all of them in memory, and copy each several times."""
+
+    spool: str | None = None
+
+    def encode(self, message: object) -> bytes:
+        parts = pack_in_parts(message)
+        if self.spool is None or sum(map(len, parts)) < _SMALLEST_FILE:
+            return b"".join(parts)
+        name = uuid.uuid4()
+        with Path(self.spool, name.hex).open("wb") as file:
+            file.writelines(parts)
+        return _FILE + name.bytes
+
+    def decode(self, element: bytes) -> Any:
+        if self.spool is None or not element.startswith(_FILE):
+            return unpack(element)
+        return unpack(Path(self.spool, element[len(_FILE) :].hex()).read_bytes())
 
 
 def split(message: bytes) -> list[bytes]:
