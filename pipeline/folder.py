@@ -116,8 +116,8 @@ def _is_same_run(job: Job, path: Path, manifest: dict[str, Any]) -> bool:
     if earlier.get("format") != manifest["format"]:
         raise InputError(f"{path} holds results in a format that this release cannot read")
     before, now = earlier["settings"], manifest["settings"]
-    if now["retention"] is None and before.get("retention") == _RETENTION_OF_0_1:
-        before["retention"] = None
+    if "state" not in earlier and before.get("retention") == _RETENTION_OF_0_1:
+        before["retention"] = now["retention"] and _RETENTION_OF_0_1
     if changed := [name for name in now if before.get(name) != now[name]]:
         why = f"other settings ({', '.join(changed)})"
     elif earlier["inputs"] != manifest["inputs"]:

@@ -9,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from crowdsift.inference.settings import Settings
+from crowdsift.inference.state.packing import VERSION
 from crowdsift.pipeline.readers import ReadOptions
 
 BROKER_SCHEMES = ("kafka://", "pubsub://")
@@ -54,7 +55,8 @@ class Job:
         }
         inputs = [*files, *self.brokers, *(["webhook"] if self.listen else [])]
         versions = [] if self.settings.live else list(map(_version, files))
-        return {"format": 1, "inputs": inputs, "versions": versions, "settings": settings}
+        identity = {"inputs": inputs, "versions": versions, "settings": settings}
+        return {"format": 1, "state": VERSION, **identity}
 
 
 def _digest(table: pl.DataFrame) -> str:
