@@ -18,7 +18,7 @@ from crowdsift.inference.tasks import events
 from crowdsift.schemas.checking import Checked
 
 
-@stored
+@stored("Step")
 @dataclass
 class Step:
     """Some input, and the last window that it completes. The same steps give the same results."""
@@ -35,7 +35,7 @@ class Step:
             self.rejected.append(checked.rejected)
 
 
-@stored
+@stored("Engine")
 @dataclass
 class Engine:
     projects: dict[str, Project] = field(default_factory=dict)

@@ -19,7 +19,7 @@ from crowdsift.inference.workers.effort import Effort
 MODEL: Model[ClassParameters] = ClassModel()
 
 
-@stored
+@stored("Lapses")
 @dataclass(frozen=True)
 class Lapses:
     """Workers who have surely begun to guess, and the window from which they do not count."""
@@ -57,7 +57,7 @@ class Scored:
         return self.versions.rows["worker"].names
 
 
-@stored
+@stored("Fitted")
 @dataclass(frozen=True)
 class Fitted:
     parameters: ClassParameters

@@ -8,14 +8,14 @@ from crowdsift.inference.results import Results
 from crowdsift.inference.stages import census
 from crowdsift.inference.stages.kinds import STAGES
 from crowdsift.inference.stages.messages import Grouped
-from crowdsift.inference.stages.sampling import Rates, Workload
+from crowdsift.inference.stages.sampling_rates import Rates, Workload
 from crowdsift.inference.stages.stage import DECIDE, FIT, GROUP, Context, Mail, Stage
 from crowdsift.inference.state.archive import PagesUnder
 from crowdsift.inference.state.packing import stored
 from crowdsift.inference.tasks import events
 
 
-@stored
+@stored("Project")
 @dataclass
 class Project:
     stages: dict[str, Stage] = field(default_factory=dict)  # by the stage's name and shard

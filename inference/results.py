@@ -19,7 +19,7 @@ TIMINGS = pl.Schema(
 )
 
 
-@stored
+@stored("Results")
 @dataclass(frozen=True)
 class Results:
     """Rows for some of the outputs, by name: those in OUTPUTS, and `timings`."""

@@ -22,7 +22,7 @@ _UNITS = {"ms": 1e3, "s": 1e6, "m": 60e6, "h": 3600e6, "d": 86400e6}
 _LONGEST = 36500 * _UNITS["d"]
 
 
-@stored
+@stored("Settings")
 @dataclass(frozen=True)
 class Settings:
     """Build it with `Settings.of`. Durations are in microseconds; no window is one window."""

@@ -14,6 +14,7 @@ from typing import Any
 
 from crowdsift.inference.engine import Step
 from crowdsift.inference.state.packing import VERSION, pack, unpack
+from crowdsift.inference.tasks.events import END
 from crowdsift.pipeline.folder import replace_file
 from crowdsift.schemas.errors import InputError
 
@@ -33,7 +34,7 @@ _MIGRATIONS = [
 
 
 class Checkpoint:
-    """Its facts are `sources`, as of the last stored step, and `delivered` and `sizes`.
+    """Its facts are `sources` and `ended` as of the last stored step, and `delivered` and `sizes`.
 
     `version` is the packing VERSION of the release that ran the delivered steps.
     One thread may store steps while another delivers them.
@@ -62,7 +63,7 @@ class Checkpoint:
         content = pack(step)
         with self._lock, self._db:
             self._db.execute("INSERT INTO steps VALUES (?, ?)", [step.number, content])
-            self._note(stored=step.number, sources=sources)
+            self._note(stored=step.number, sources=sources, ended=step.closes == END)
         return len(content)
 
     def undelivered(self) -> Iterator[tuple[Step, int]]:
@@ -90,7 +91,7 @@ class Checkpoint:
         return self._steps(self.facts.get("snapshot", 0), self._last_delivered)
 
     def replace_snapshot(self, parts: list[bytes]) -> None:
-        """It stands for the delivered steps. A run's first step is empty, so it is always one."""
+        """It stands for the delivered steps. Step 1 is empty, so it counts as delivered."""
         number = max(self._last_delivered, 1)
         path = self._snapshot_path(number, VERSION)
         replace_file(path, *parts)
@@ -109,8 +110,11 @@ class Checkpoint:
     def read(self, page: str) -> list[bytes]:
         with self._lock:
             rows = self._db.execute("SELECT data FROM pages WHERE page = ?", [page]).fetchall()
-        unsaved = [data for name, data in self._page_writes if name == page and data is not None]
-        return [data for (data,) in rows] + unsaved
+        parts = [data for (data,) in rows]
+        for name, data in self._page_writes:
+            if name == page:
+                parts = [] if data is None else [*parts, data]
+        return parts
 
     def append(self, page: str, data: bytes) -> None:
         self._page_writes.append((page, data))

@@ -15,7 +15,7 @@ from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from apache_beam.utils.shared import Shared
 
-from crowdsift.pipeline import beam_io
+from crowdsift.pipeline import graph
 from crowdsift.pipeline.console import Console
 from crowdsift.pipeline.folder import Folder
 from crowdsift.pipeline.job import Job
@@ -38,10 +38,10 @@ def run_on_files(job: Job, folder: Folder, console: Console) -> str:
     pipeline = _pipeline(job, threads)
     with (
         folder.drafts() as drafts,
-        console.listening(beam_io.log),
+        console.listening(logging.getLogger(graph.__name__)),
         TemporaryDirectory(dir=drafts) as spool,
     ):
-        beam_io.add_job(pipeline, replace(job, out=str(drafts)), shards + -shards % threads, spool)
+        graph.add_job(pipeline, replace(job, out=str(drafts)), shards + -shards % threads, spool)
         _run(pipeline)
         return collect_summary(drafts, str(job.out))
 

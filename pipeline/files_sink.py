@@ -9,7 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from crowdsift.inference.results import Results
-from crowdsift.inference.workers.sampling import SAMPLED_TIMES
+from crowdsift.inference.workers.timing_sample import SAMPLED_TIMES
 from crowdsift.pipeline.folder import move_file, replace_file
 from crowdsift.pipeline.formats import column_names, read_rows, whole_length, write_table
 from crowdsift.pipeline.outputs import TIMINGS_FILE, read_output, read_timings

@@ -31,7 +31,7 @@ _STORE_ROWS = 150_000
 _WRITE_ROWS = 200_000
 _CALM_S = 10.0
 # For that long after a backlog, the journal may grow this many times larger before a snapshot.
-_BACKLOG_PATIENCE = 4
+_BACKLOG_SIZE_FACTOR = 4
 _IDLE_TICK_S = 15.0  # with nothing to decide, windows close only to notice silence
 
 
@@ -98,9 +98,9 @@ class LiveRun:
             wrote = True
             yield results
         self._journal.note(size, step.closes is not None)
-        patience = _BACKLOG_PATIENCE if hurried else 1
+        size_factor = _BACKLOG_SIZE_FACTOR if hurried else 1
         is_due = step.closes not in (None, END) and not step.stops
-        is_due = is_due and self._journal.is_due(self._engine, self._context, patience)
+        is_due = is_due and self._journal.is_due(self._engine, self._context, size_factor)
         if wrote or is_due:
             self._checkpoint.note(delivered=step.number, sizes=self._files.sizes())
         if is_due:
@@ -121,6 +121,9 @@ class LiveRun:
         console, checkpoint = self._terminal.console, self._checkpoint
         with checkpoint.damage_explained():
             yield from (_Stored(*entry, hurried=True) for entry in checkpoint.undelivered())
+        if checkpoint.facts.get("ended"):  # it crashed before it could say so
+            self._ended = True
+            return
         console.doing("following")
         intake, clock, step = self._intake, self._intake.clock, Step()
         stored_at, behind_at = time.monotonic(), -math.inf

@@ -1,9 +1,12 @@
 """Imports point one way: schemas, inference, transforms, pipeline."""
 
 import ast
+import importlib
+import json
 
 import pytest
 
+from crowdsift.inference.state import packing
 from tests.support import ROOT
 
 FORBIDDEN = {
@@ -27,3 +30,10 @@ def test_a_layer_imports_nothing_above_it(layer):
     found = [(path.name, name) for path in (ROOT / layer).rglob("*.py") for name in imports(path)]
     prefixes = tuple(f"{name}." for name in FORBIDDEN[layer])
     assert found and [pair for pair in found if f"{pair[1]}.".startswith(prefixes)] == []
+
+
+def test_stored_records_change_only_on_purpose():
+    """After a release, a change here needs a new packing VERSION and a migration."""
+    importlib.import_module("crowdsift.transforms")
+    recorded = json.loads((ROOT / "tests" / "fixtures" / "records.json").read_text())
+    assert recorded == {"version": packing.VERSION, "records": packing.layout()}

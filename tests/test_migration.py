@@ -24,7 +24,7 @@ from crowdsift.inference.state import migrations, packing
 from crowdsift.inference.state.journal import Journal
 from crowdsift.inference.state.migrations.version_1 import Model
 from crowdsift.inference.state.store import RowStore
-from crowdsift.inference.tasks.decisions import CONTENT
+from crowdsift.inference.tasks.decisions import OUTCOME
 from crowdsift.inference.tasks.events import END
 from crowdsift.inference.tasks.latest import latest
 from crowdsift.inference.tasks.versions import TaskStore
@@ -153,7 +153,7 @@ def test_a_snapshot_keeps_its_tasks_and_each_workers_lifetime_record(name, tmp_p
         assert (len(kept) < len(told)) == (name == "live-avro")
         told = told.join(kept, on="task", how="semi").sort("task")
         assert kept["task", "revision", "final"].equals(told["task", "revision", "final"])
-        assert kept.filter(final=False)[CONTENT].equals(told.filter(final=False)[CONTENT])
+        assert kept.filter(final=False)[OUTCOME].equals(told.filter(final=False)[OUTCOME])
 
 
 @pytest.mark.parametrize("name", SNAPSHOTS)

@@ -1,27 +1,22 @@
 """The public transforms."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import apache_beam as beam
-import polars as pl
 from apache_beam.transforms.window import GlobalWindows
 
 from crowdsift.inference.settings import Settings
 from crowdsift.inference.stages.stage import DECIDE, ESTIMATE, FIT, GROUP, JUDGE
 from crowdsift.schemas.checking import Spelling
 from crowdsift.schemas.errors import InputError
-from crowdsift.transforms import metrics
 from crowdsift.transforms.parsing import RESULTS, Decoding, ParseAnswers, ParseLiveAnswers
 from crowdsift.transforms.stages import KeyedStage
-from crowdsift.transforms.timers import RunOnTimers
 from crowdsift.transforms.transport import Transport
+from crowdsift.transforms.wiring import MAIN, rows_of, run_stage, tagged, take_censuses
 
 SHARDS = 16
-_BOUNDS = ("window_start", "window_end")
-_KEYED = beam.typehints.Tuple[str, bytes]
-_MAIN = "keyed"
 
 
 def _by_name_or_place(self: Any, key: Any) -> Any:
@@ -122,12 +117,12 @@ class GroupByTask(_Configured):
         )
         if not records.windowing.is_default():
             records |= "OneWindow" >> beam.WindowInto(GlobalWindows())
-        parsed = _tagged(records, "Parse", beam.ParDo(parse), [_MAIN])
+        parsed = tagged(records, "Parse", beam.ParDo(parse), [MAIN])
         stage = KeyedStage(GROUP, settings, self.shards, self.transport)
-        grouped = _run(stage, "Windows", [parsed[_MAIN]], [_MAIN, DECIDE])
+        grouped = run_stage(stage, "Windows", [parsed[MAIN]], [MAIN, DECIDE])
         grouped[DECIDE].grouped_by = stage
         refusals = (parsed[RESULTS], grouped[RESULTS]) | "Refusals" >> beam.Flatten()
-        return GroupedTasks(grouped[DECIDE], refusals, grouped[_MAIN])
+        return GroupedTasks(grouped[DECIDE], refusals, grouped[MAIN])
 
 
 class ModelCrowd(_Configured):
@@ -151,10 +146,10 @@ class ModelCrowd(_Configured):
         tasks, refusals, censuses = grouped
         group = self._following(tasks)
         if not group.settings.live or "gold" in self._given:
-            censuses = _censuses(tasks, group)
+            censuses = take_censuses(tasks, group)
 
         def run(name: str, label: str, inputs: list[Any], *to: str) -> dict[str, Any]:
-            return _run(replace(group, name=name), label, inputs, to)
+            return run_stage(replace(group, name=name), label, inputs, to)
 
         # Flink finds saved state by a step's input and its place in the order of application. So on
         # a live feed no step may come before this one, and its input may have no other reader.
@@ -167,7 +162,7 @@ class ModelCrowd(_Configured):
             (refusals, *(step[RESULTS] for step in (fit, decided, judged, estimated)))
             | "Results" >> beam.Flatten()
             | "Rows"
-            >> beam.FlatMap(_rows, group.transport, names, self.batches).with_outputs(*names)
+            >> beam.FlatMap(rows_of, group.transport, names, self.batches).with_outputs(*names)
         )
         for name in names:
             rows[name].is_bounded = tasks.is_bounded
@@ -235,60 +230,3 @@ class AggregateAnswers(_Composite):
 
     def display_data(self) -> dict[str, Any]:
         return self.group.display_data() | {"shards": self.group.shards}
-
-
-def _censuses(tasks: beam.PCollection, group: KeyedStage) -> beam.PCollection:
-    rates = []
-    if group.settings.window is None:
-        by_project = (
-            tasks
-            | "Workloads" >> beam.FlatMap(group.workloads).with_output_types(_KEYED)
-            | "GatherWorkloads" >> beam.GroupByKey()
-            | "SamplingRates" >> beam.MapTuple(group.sampling_rates).with_output_types(_KEYED)
-        )
-        rates.append(beam.pvalue.AsDict(by_project))
-    return tasks | "Census" >> beam.FlatMap(group.census, *rates).with_output_types(_KEYED)
-
-
-def _run(
-    stage: KeyedStage, label: str, inputs: list[beam.PCollection], to: Sequence[str]
-) -> dict[str, beam.PCollection]:
-    """The stage's RESULTS, and its messages `to` other stages."""
-    keyed = inputs[0] if len(inputs) == 1 else inputs | f"{label}Inputs" >> beam.Flatten()
-    if stage.settings.live:
-        return _tagged(keyed, label, beam.ParDo(RunOnTimers(stage)), to)
-    gathered = keyed | f"{label}Gather" >> beam.GroupByKey()
-    return _tagged(gathered, label, beam.FlatMap(stage.run_whole), to)
-
-
-def _tagged(
-    elements: beam.PCollection, label: str, step: beam.ParDo, tags: Sequence[str]
-) -> dict[str, beam.PCollection]:
-    """Apply a step, and give its outputs the types that make runners use portable coders."""
-    others = (tag for tag in tags if tag != _MAIN)
-    outputs = elements | label >> step.with_outputs(RESULTS, *others, main=_MAIN)
-    for tag in {_MAIN, RESULTS, *tags}:
-        outputs[tag].element_type = bytes if tag == RESULTS else _KEYED
-        outputs[tag].is_bounded = elements.is_bounded
-    return {tag: outputs[tag] for tag in (RESULTS, *tags)}
-
-
-def _as_dicts(frame: pl.DataFrame) -> Iterator[dict[str, Any]]:
-    """Making a datetime is slow, so a window's rows share their two."""
-    if _BOUNDS[0] not in frame.columns:
-        yield from frame.iter_rows(named=True)
-        return
-    for (start, end), rows in frame.group_by(_BOUNDS, maintain_order=True):
-        bounds = dict(zip(_BOUNDS, (start, end), strict=True))
-        yield from (row | bounds for row in rows.drop(_BOUNDS).iter_rows(named=True))
-
-
-def _rows(
-    packed: bytes, transport: Transport, names: Sequence[str], batches: bool
-) -> Iterator[Any]:
-    results = transport.decode(packed)
-    metrics.count_outputs(results)
-    for name in names:
-        if len(frame := results[name]):
-            for element in [frame] if batches else _as_dicts(frame):
-                yield beam.pvalue.TaggedOutput(name, element)

@@ -25,7 +25,7 @@ class StateCache:
         return state
 
     def put(self, token: str, state: Any, journal: Journal) -> None:
-        size = 2 * journal.snapshot_bytes + _SMALLEST_BYTES
+        size = journal.snapshot_bytes + journal.journal_bytes + _SMALLEST_BYTES
         with self._lock:
             while self._entries and self._bytes + size > _MOST_BYTES:
                 self._bytes -= self._entries.pop(next(iter(self._entries)))[1]

@@ -11,7 +11,7 @@ from crowdsift.inference.settings import Settings
 from crowdsift.inference.stages import census
 from crowdsift.inference.stages.kinds import STAGES
 from crowdsift.inference.stages.messages import Grouped, Handover
-from crowdsift.inference.stages.sampling import Rates, Workload
+from crowdsift.inference.stages.sampling_rates import Rates, Workload
 from crowdsift.inference.stages.stage import FIT, GROUP, Context, Mail, Stage
 from crowdsift.inference.state.archive import MemoryPages, Pages
 from crowdsift.inference.tasks.events import END

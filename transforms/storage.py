@@ -15,11 +15,12 @@ from crowdsift.transforms import transport
 # A bag has no order, so each entry of the journal starts with its number, then its kind.
 _ENTRY = struct.Struct(">Qc")
 SNAPSHOT, ADD, CLOSE = b"S", b"A", b"C"
-# A step cannot make state cells as it goes, so pages share this many. A read takes a whole one.
+# A step cannot make state cells as it goes, so pages share this many. A read takes a whole one,
+# which reaches 64 MB at about 400 million answers in a shard.
 PAGE_BAGS = 128
 
 
-@stored
+@stored("Head")
 @dataclass
 class Head:
     window: int

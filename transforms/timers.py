@@ -23,6 +23,7 @@ from apache_beam.utils.timestamp import Timestamp
 from crowdsift.inference.stages.stage import FIT, GROUP, Context
 from crowdsift.inference.state import migrations
 from crowdsift.inference.state.packing import VERSION, pack, unpack, version_of
+from crowdsift.inference.tasks.events import CLOCK_SKEW_US
 from crowdsift.schemas.errors import InputError
 from crowdsift.transforms import metrics, transport
 from crowdsift.transforms.cache import StateCache
@@ -113,7 +114,7 @@ class RunOnTimers(beam.DoFn):
     ) -> list[Any]:
         """Only the fit sets this timer, and it has no pages."""
         # FnApiRunner fires timers at once, and so does a drain. Neither is a silence.
-        if timestamp > Timestamp.now():
+        if timestamp.micros > Timestamp.now().micros + CLOCK_SKEW_US:
             return []
         return self._apply(key, timestamp, head, inbox, log, silence, [], woken=True)
 

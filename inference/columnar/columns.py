@@ -14,7 +14,7 @@ from crowdsift.inference.state.packing import stored
 _SAMPLE = 20_000
 
 
-@stored
+@stored("Text")
 @dataclass(frozen=True)
 class Text:
     """A text column. `names` are distinct, and the empty name stands for a missing value."""
@@ -56,7 +56,7 @@ class Text:
         return pick(self.names, self.codes)
 
 
-@stored
+@stored("Rows")
 @dataclass(frozen=True)
 class Rows:
     """Columns of one length, each a numpy array or a Text."""

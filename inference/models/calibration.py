@@ -15,7 +15,7 @@ from crowdsift.inference.state.packing import stored
 from crowdsift.inference.tasks.gold import pairwise_agreement
 
 
-@stored
+@stored("Calibration")
 @dataclass(frozen=True)
 class Calibration:
     dependence: float  # 0 for workers who err independently, and 1 for those who err as people do

@@ -32,7 +32,7 @@ from crowdsift.inference.state.packing import stored
 from crowdsift.inference.tasks.vocabulary import NO_CLASS
 
 
-@stored
+@stored("WorkerParameters")
 @dataclass(frozen=True)
 class WorkerParameters:
     skill: np.ndarray
@@ -72,7 +72,7 @@ _STRANGER: dict[str, np.generic] = {
 _NOBODY = WorkerParameters(**{name: np.zeros(0, x.dtype) for name, x in _STRANGER.items()})
 
 
-@stored
+@stored("ClassParameters")
 @dataclass(frozen=True)
 class ClassParameters:
     frequencies: Frequencies

@@ -26,7 +26,7 @@ from crowdsift.inference.state.packing import stored
 from crowdsift.inference.tasks.vocabulary import NO_CLASS
 
 
-@stored
+@stored("Tables")
 @dataclass(frozen=True)
 class Tables:
     """A state is a true class and a subtype."""

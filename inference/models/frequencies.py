@@ -11,7 +11,7 @@ from crowdsift.inference.state.packing import stored
 from crowdsift.inference.tasks.vocabulary import NO_CLASS
 
 
-@stored
+@stored("Frequencies")
 @dataclass(frozen=True)
 class Frequencies:
     """A question's common classes are the columns of its confusion tables, commonest first."""

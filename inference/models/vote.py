@@ -130,7 +130,7 @@ def _likelihood_ratios(lift: np.ndarray) -> np.ndarray:
     return (terms @ np.array([tuning.SKILL_LEVELS, 1 - tuning.SKILL_LEVELS]))[:-1]
 
 
-@stored
+@stored("CrowdSkills")
 @dataclass(frozen=True)
 class CrowdSkills:
     spread: np.ndarray  # [whether a worker has skipped part of a task, skill level]

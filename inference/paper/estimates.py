@@ -18,13 +18,13 @@ _ENOUGH = 2000
 _MIN_GOLD = 10
 # The pattern of skips is read again after so many new words. Until then it stands.
 _WORDS_A_READING = 100
-_BASE = 2**20
-_BASES = pl.Series(
+_RADIX = 2**20
+_BASIS_NAMES = pl.Series(
     [f"{a}, {b}" for a in ("workers", "words") for b in ("gold", "majority", "prior")]
 )
 
 
-@stored
+@stored("Rate")
 @dataclass
 class Rate:
     """Hits and trials of the latest windows."""
@@ -41,10 +41,10 @@ class Rate:
         return np.array([hits[own] - np.interp(start, trials, hits), trials[own] - start])
 
 
-@stored
+@stored("SkipPattern")
 @dataclass
 class SkipPattern:
-    # A histogram of words, keyed by questions * _BASE + skips, and the words since it was read.
+    # A histogram of words, keyed by questions * _RADIX + skips, and the words since it was read.
     shapes: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
     counts: np.ndarray = field(default_factory=lambda: np.zeros(0))
     unread: list[np.ndarray] = field(default_factory=list)  # [2, shape]: keys, then counts
@@ -58,7 +58,7 @@ class SkipPattern:
             return readings
         rows, place = np.unique(np.searchsorted(windows, shapes["window"]), return_inverse=True)
         short = words[rows] - np.bincount(place, shapes["count"])
-        keys = np.append(shapes["questions"] * _BASE + shapes["skips"], np.full(len(rows), _BASE))
+        keys = np.append(shapes["questions"] * _RADIX + shapes["skips"], np.full(len(rows), _RADIX))
         order = np.argsort(place := np.append(place, np.arange(len(rows))), kind="stable")
         entries, place = np.array([keys, np.append(shapes["count"], short)])[:, order], place[order]
 
@@ -79,11 +79,11 @@ class SkipPattern:
         counts = np.append(self.counts[kept] * weight, np.bincount(places, new[1]))
         self.shapes, places = np.unique(np.append(self.shapes[kept], shapes), return_inverse=True)
         self.counts = np.bincount(places, counts)
-        estimate = estimate_words(self.shapes // _BASE, self.shapes % _BASE, self.counts)
+        estimate = estimate_words(self.shapes // _RADIX, self.shapes % _RADIX, self.counts)
         self.reading = np.array(astuple(estimate)[:3]) if estimate else np.full(3, np.nan)
 
 
-@stored
+@stored("Estimator")
 @dataclass
 class Estimator:
     pattern: SkipPattern = field(default_factory=SkipPattern)
@@ -105,7 +105,7 @@ class Estimator:
             np.where(by_words, size * answering, workers[:, 2] / tallies.tasks),
             np.where(by_words, size * skipping, workers[:, 3] / tallies.tasks),
         )
-        return crowd, pick(_BASES, 3 * by_words + source)
+        return crowd, pick(_BASIS_NAMES, 3 * by_words + source)
 
     def _accuracy(self, tallies: Tallies, by_words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         def honest(counts: np.ndarray) -> np.ndarray:

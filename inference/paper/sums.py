@@ -16,7 +16,7 @@ from crowdsift.inference.tasks.gold import agreement_terms
 from crowdsift.inference.tasks.vocabulary import NO_CLASS
 
 
-@stored
+@stored("Tallies")
 @dataclass(frozen=True)
 class Tallies(Sums):
     tasks: np.ndarray
@@ -28,7 +28,7 @@ class Tallies(Sums):
     agreement: np.ndarray  # see `agreement_terms`
 
 
-@stored
+@stored("AnswerSums")
 @dataclass(frozen=True)
 class AnswerSums:
     windows: np.ndarray
@@ -82,7 +82,7 @@ class AnswerSums:
         return AnswerSums(windows, tallies.sum_by(place, len(windows)), shapes)
 
 
-@stored
+@stored("WorkerSums")
 @dataclass(frozen=True)
 class WorkerSums:
     windows: np.ndarray

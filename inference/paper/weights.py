@@ -13,7 +13,7 @@ RULES = ("optimal", "honest", "majority")
 _TINY = 1e-12
 
 
-@stored
+@stored("Crowd")
 @dataclass(frozen=True)
 class Crowd:
     """The workers on one task: W, m, μ, M_A and M_0 in the paper. Numbers, or arrays of them."""

@@ -10,7 +10,7 @@ from crowdsift.inference.state.packing import stored
 from crowdsift.inference.tasks.events import END, NEVER
 
 
-@stored
+@stored("Calendar")
 @dataclass
 class Calendar:
     # Windows with answers, whose tasks may still be waiting.

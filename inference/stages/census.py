@@ -6,7 +6,7 @@ import polars as pl
 from crowdsift.inference.columnar import arrays
 from crowdsift.inference.stages import sampling
 from crowdsift.inference.stages.messages import Census, Grouped
-from crowdsift.inference.stages.sampling import Rates, Workload
+from crowdsift.inference.stages.sampling_rates import Rates, Workload
 from crowdsift.inference.stages.stage import Context
 from crowdsift.inference.tasks.events import END, NEVER
 from crowdsift.inference.tasks.gold_table import with_gold

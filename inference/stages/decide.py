@@ -25,7 +25,7 @@ from crowdsift.inference.tasks.vocabulary import Vocabulary
 from crowdsift.inference.workers.changes import WorkerChanges
 
 
-@stored
+@stored("Decider")
 @dataclass
 class Decider(Stage):
     followed: int = 0  # plans
@@ -129,7 +129,7 @@ class Decider(Stage):
         self, rows: pl.DataFrame, versions: Versions, plan: Plan, context: Context
     ) -> list[pl.DataFrame]:
         is_base, windows = versions.window == NEVER, versions.window
-        if plan.ends:
+        if plan.ends:  # the input's last window, unless it had closed before the end was known
             rows = rows.with_columns(pl.col("final") | pl.Series(windows == plan.last))
             # A project's only window is decided once, and nothing of it need be kept.
             if not self._has_decided and plan.first == plan.last:
@@ -173,7 +173,7 @@ class Decider(Stage):
 
         def stamped(parts: list[pl.DataFrame]) -> Results:
             rows = pl.concat(parts)
-            if len(self.hot.tasks):
+            if self._has_decided:  # otherwise these are of one window, in order
                 rows = rows.sort("window", "task", "revision")
             windows = rows["window"].to_numpy()
             stamp = context.stamp(plan.span)

@@ -14,9 +14,9 @@ from crowdsift.inference.stages.stage import Context, Mail, Stage
 from crowdsift.inference.state.packing import stored
 
 
-@stored
+@stored("EstimateStage")
 @dataclass
-class Estimates(Stage):
+class EstimateStage(Stage):
     rounds: int = 0
     estimator: Estimator = field(default_factory=Estimator)
 

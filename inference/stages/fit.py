@@ -17,9 +17,10 @@ from crowdsift.inference.results import Results
 from crowdsift.inference.settings import Settings
 from crowdsift.inference.stages import sampling
 from crowdsift.inference.stages.calendar import Calendar
-from crowdsift.inference.stages.gathering import Gathering
-from crowdsift.inference.stages.learner import Learner, Lesson, Refit, Schedule
+from crowdsift.inference.stages.census_buffer import CensusBuffer
+from crowdsift.inference.stages.learner import Learner, Refit, ScoredSample
 from crowdsift.inference.stages.messages import Plan, Round
+from crowdsift.inference.stages.schedule import Schedule
 from crowdsift.inference.stages.stage import DECIDE, JUDGE, Context, Mail, Stage
 from crowdsift.inference.state.packing import stored
 from crowdsift.inference.tasks.choices import choose
@@ -28,7 +29,7 @@ from crowdsift.inference.tasks.events import END, NEVER, shard_of
 from crowdsift.inference.tasks.pages import PageMemory, PageSizes
 from crowdsift.inference.tasks.versions import Versions
 from crowdsift.inference.workers.findings import Findings
-from crowdsift.inference.workers.sampling import sample_times
+from crowdsift.inference.workers.timing_sample import sample_times
 from crowdsift.schemas.errors import InputError
 
 _NO_WINDOWS = np.zeros(0, np.int64)
@@ -48,29 +49,29 @@ class _Period:
     crowds: tuple[np.ndarray, Crowd] | None = None
 
 
-@stored
+@stored("Fitter")
 @dataclass
 class Fitter(Stage):
-    gathering: Gathering = field(default_factory=Gathering)
+    censuses: CensusBuffer = field(default_factory=CensusBuffer)
     watermark: int = NEVER
     closed: int = NEVER
     known_tasks: int = 0
     known_answers: int = 0
     schedule: Schedule = field(default_factory=Schedule)
     learner: Learner = field(default_factory=Learner)
-    pages: PageMemory = field(default_factory=PageMemory)
+    page_memory: PageMemory = field(default_factory=PageMemory)
     estimator: Estimator = field(default_factory=Estimator)  # for the paper's weights
     calendar: Calendar = field(default_factory=Calendar)
     # What it has sent: plans by shard, rounds, and the size of the last vocabulary.
     plans: dict[str, int] = field(default_factory=dict)
     rounds: int = 0
-    told_vocabulary: int = 0
+    sent_vocabulary: int = 0
 
     def close(self, until: int, context: Context) -> Iterator[Mail | Results]:
-        self.inbox = self.gathering.admit(self.inbox, self.closed + 1)
+        self.inbox = self.censuses.admit(self.inbox, self.closed + 1)
         self.watermark = max(self.watermark, until)
-        through = min(self.watermark, self.gathering.complete_through)
-        if (due := self.gathering.take(through)) is not None:
+        through = min(self.watermark, self.censuses.complete_through)
+        if (due := self.censuses.take(through)) is not None:
             yield from self._close_windows(*due, through, context)
         elif through == END:
             yield from self._mail(_Period(self.closed + 1, self.closed, ends=True), context)
@@ -83,7 +84,7 @@ class Fitter(Stage):
 
     def wakes_at(self, settings: Settings) -> int | None:
         # While answers are on their way, their windows will wake it.
-        return None if self.gathering.is_waiting else self.calendar.wakes_at(settings)
+        return None if self.censuses.is_waiting else self.calendar.wakes_at(settings)
 
     def _close_windows(
         self, offered: Versions, tables: dict[str, pl.DataFrame], through: int, context: Context
@@ -93,7 +94,7 @@ class Fitter(Stage):
         self._admit_labels(tables["labels"], context)
         sample = self._draw(offered, windows, place, totals, context)
         del offered
-        fits = self.schedule.fits(self._growth(sample, windows), self.learner.fitted is not None)
+        fits = self._windows_to_fit(sample, windows)
 
         # END is no time, so it never shares a period with other windows.
         starts = {self.closed + 1, *windows[fits].tolist(), *windows[windows == END].tolist()}
@@ -101,7 +102,7 @@ class Fitter(Stage):
         for first, last in zip(sorted(starts), lasts, strict=True):
             active = windows[slice(*np.searchsorted(windows, [first, last + 1]))]
             ends = last == END
-            if last >= END - 1:
+            if last >= END - 1:  # no real window, so the period ends with its last answers
                 last = int(active[-1]) if len(active) else self.closed
             period = _Period(first, last, ends, active)
             if len(active):
@@ -109,15 +110,15 @@ class Fitter(Stage):
                 period = replace(period, shards=frozenset(totals.filter(inside)["shard"]))
                 fits_first = first in windows[fits]
                 if fits_first:
-                    self.pages.forget_oldest()
-                sizes = self.pages.sizes_from(tables["pages"].filter(inside))
+                    self.page_memory.forget_oldest()
+                sizes = self.page_memory.sizes_from(tables["pages"].filter(inside))
                 own = sample.where((sample.window >= first) & (sample.window <= last))
                 own = own.with_rows(page_share=sizes.shares(own, own.window))
-                refit, lessons = self._learn(own, fits_first, context)
-                crowds = self._crowds(lessons, context)
+                refit, scored_samples = self._learn(own, fits_first, context)
+                crowds = self._crowds(scored_samples, context)
                 period = replace(period, refit=refit, page_sizes=sizes, crowds=crowds)
-                yield from (self._timings(lesson, context) for lesson in lessons)
-                del own, lessons
+                yield from (self._timings(learnt, context) for learnt in scored_samples)
+                del own, scored_samples
             yield from self._mail(period, context)
 
     def _admit_labels(self, labels: pl.DataFrame, context: Context) -> None:
@@ -145,45 +146,53 @@ class Fitter(Stage):
         self.known_answers += int(answers.sum())
         return offered.encoded(self.learner.vocabulary)[0]
 
-    def _growth(self, sample: Versions, windows: np.ndarray) -> np.ndarray:
-        """The answers that each window's sampled versions have more than the ones before."""
+    def _windows_to_fit(self, sample: Versions, windows: np.ndarray) -> list[int]:
         place = np.searchsorted(windows, sample.window)
-        return np.bincount(place, sample.added, len(windows)).astype(np.int64)
+        # An edit adds no answer, but changes one.
+        added, changed = (
+            np.bincount(place, answers, len(windows)).astype(np.int64)
+            for answers in (sample.added, np.abs(sample.added).clip(1))
+        )
+        return self.schedule.fits(added, changed, self.learner.fitted is not None)
 
     def _learn(
         self, sample: Versions, fits_first: bool, context: Context
-    ) -> tuple[Refit | None, list[Lesson]]:
-        refit, lessons = None, []
+    ) -> tuple[Refit | None, list[ScoredSample]]:
+        refit, scored_samples = None, []
         if fits_first:
             is_first = sample.window == sample.window.min(initial=END)
-            refit, lesson = self.learner.refit(sample.where(is_first), context)
-            lessons, sample = [lesson], sample.where(~is_first)
-        return refit, [*lessons, self.learner.learn(sample)] if len(sample) else lessons
+            refit, learnt = self.learner.refit(sample.where(is_first), context)
+            scored_samples, sample = [learnt], sample.where(~is_first)
+        return refit, [*scored_samples, self.learner.learn(sample)] if len(
+            sample
+        ) else scored_samples
 
-    def _crowds(self, lessons: list[Lesson], context: Context) -> tuple[np.ndarray, Crowd] | None:
+    def _crowds(
+        self, scored_samples: list[ScoredSample], context: Context
+    ) -> tuple[np.ndarray, Crowd] | None:
         """The estimates that the paper's weights need."""
         settings, fitted = context.settings, self.learner.fitted
         if settings.rule in ("adaptive", "majority") or fitted is None:
             return None
         answers, workers = [], []
-        for lesson in lessons:
-            scored, worker = lesson.scored, lesson.changes.worker
+        for learnt in scored_samples:
+            scored, worker = learnt.scored, learnt.changes.worker
             answers.append(
                 AnswerSums.of(scored.batch, scored.scores.candidates, scored.versions.window)
             )
             earlier = settings.earlier_workers
-            findings = Findings.of(worker, lesson.standing, fitted, earlier, context.project)
-            workers.append(findings.sums(lesson.changes))
+            findings = Findings.of(worker, learnt.running, fitted, earlier, context.project)
+            workers.append(findings.sums(learnt.changes))
         sums = AnswerSums.merge(answers)
         return sums.windows, self.estimator.crowds(sums, WorkerSums.at(sums.windows, workers))[0]
 
-    def _timings(self, lesson: Lesson, context: Context) -> Results:
-        batch, vocabulary = lesson.scored.batch, self.learner.vocabulary
+    def _timings(self, learnt: ScoredSample, context: Context) -> Results:
+        batch, vocabulary = learnt.scored.batch, self.learner.vocabulary
         if not batch.seconds.any():
             return Results()
-        decided = choose(None, lesson.scored.scores, batch, vocabulary).label
-        is_current = arrays.run_tails(lesson.scored.versions.heads)
-        workers = lesson.scored.workers
+        decided = choose(None, learnt.scored.scores, batch, vocabulary).label
+        is_current = arrays.run_tails(learnt.scored.versions.heads)
+        workers = learnt.scored.workers
         return Results(
             sample_times(batch, is_current, decided, vocabulary, workers, context.project)
         )
@@ -200,7 +209,7 @@ class Fitter(Stage):
             yield from self._rounds(period, refreshes, context)
 
         vocabulary, refit = self.learner.vocabulary, period.refit
-        has_grown, self.told_vocabulary = vocabulary.size > self.told_vocabulary, vocabulary.size
+        has_grown, self.sent_vocabulary = vocabulary.size > self.sent_vocabulary, vocabulary.size
         corrections = refit.corrections if refit else None
         homes = None if corrections is None else shard_of(corrections["task"], context.shards)
         concerns_all = has_grown or refit is not None or is_silent or period.ends
@@ -208,12 +217,12 @@ class Fitter(Stage):
             number = self.plans[str(shard)] = self.plans.get(str(shard), 0) + 1
             plan = Plan(
                 number=number,
-                grouped=self.gathering.received.get(str(shard), 0),
+                grouped=self.censuses.received.get(str(shard), 0),
                 first=period.first,
                 last=period.last,
                 closed=self.closed,
                 ends=period.ends,
-                span=self.gathering.span,
+                span=self.censuses.span,
                 lapses=self.learner.lapses,
                 round=self.rounds if shard in period.shards else None,
                 page_sizes=period.page_sizes,
@@ -228,7 +237,15 @@ class Fitter(Stage):
         self.rounds += 1
         shards, refit = context.worker_shards, period.refit
         rescorings = refit.rescoring.split(shards) if refit and refit.rescoring else [None] * shards
-        fitted, span = self.learner.fitted if refit else None, self.gathering.span
+        fitted, span = self.learner.fitted if refit else None, self.censuses.span
         for shard, rescoring in enumerate(rescorings):
-            content = len(period.shards), period.first, span, refreshes, fitted, rescoring
-            yield Mail(JUDGE, shard, Round(self.rounds, *content))
+            message = Round(
+                number=self.rounds,
+                contributions=len(period.shards),
+                first=period.first,
+                span=span,
+                refreshes=refreshes,
+                fitted=fitted,
+                rescoring=rescoring,
+            )
+            yield Mail(JUDGE, shard, message)

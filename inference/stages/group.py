@@ -16,8 +16,8 @@ from crowdsift.inference.stages.stage import DECIDE, Context, Mail, Stage
 from crowdsift.inference.state.archive import KeySet
 from crowdsift.inference.state.packing import stored
 from crowdsift.inference.tasks.cold_answers import ColdAnswers
+from crowdsift.inference.tasks.event_run import KEPT, EventRun
 from crowdsift.inference.tasks.events import END, NEVER, UNTIMED
-from crowdsift.inference.tasks.history import KEPT, History
 from crowdsift.inference.tasks.versions import TaskStore, Versions
 
 # Windows are grouped together up to about this many rows, and a message has about as many.
@@ -25,15 +25,15 @@ RUN_ROWS = 300_000
 _EXPIRED = "its task was decided and is past the retention period"
 
 
-@stored
+@stored("Grouper")
 @dataclass
 class Grouper(Stage):
-    """Its inbox holds coded events, in the order in which they came."""
+    """Its inbox holds coded events. Their order matters only if their position is IN_ORDER."""
 
     first_windows: list[int] = field(default_factory=list)  # for each part of the inbox
     closed: int = NEVER
     sent: int = 0
-    told_next_due: int = END
+    sent_next_due: int = END
     known_tasks: int = 0
     hot: TaskStore = field(default_factory=TaskStore)
     cold: ColdAnswers = field(default_factory=ColdAnswers)
@@ -55,12 +55,12 @@ class Grouper(Stage):
         while runs:
             rows = runs.pop()
             later = int(runs[-1]["window"].min()) if runs else next_due
-            history = self._history(rows, context)
-            if history.size > 4 * RUN_ROWS and len(halves := _halves(rows)) > 1:
+            run = self._event_run(rows, context)
+            if run.size > 4 * RUN_ROWS and len(halves := _halves(rows)) > 1:
                 runs += reversed(halves)
                 continue
-            yield from self._close_run(rows, history, later, until == END and not runs, context)
-        if next_due != self.told_next_due:
+            yield from self._close_run(rows, run, later, until == END and not runs, context)
+        if next_due != self.sent_next_due:
             yield self._mail(context, next_due, [])
 
     def is_crowded(self, context: Context) -> bool:
@@ -91,7 +91,7 @@ class Grouper(Stage):
                 self.add(rows.take(np.flatnonzero(~is_due)).compact())
         return due
 
-    def _history(self, rows: Rows, context: Context) -> History:
+    def _event_run(self, rows: Rows, context: Context) -> EventRun:
         """The events with all that is known of their tasks, and of those they withdraw from."""
         pages, task = context.pages, rows["task"]
         withdraws = rows["deleted"] & (rows["id"] != 0) if rows["deleted"].any() else None
@@ -108,17 +108,17 @@ class Grouper(Stage):
             for found in self.cold.find(absent, pages):
                 self.hot.put(found)
         bases = self.hot.bases(task.names)
-        return History.of(rows.replace(task=task), bases, withdrawals, self.withdrawn.keys(pages))
+        return EventRun.of(rows.replace(task=task), bases, withdrawals, self.withdrawn.keys(pages))
 
     def _close_run(
-        self, rows: Rows, history: History, next_due: int, is_last: bool, context: Context
+        self, rows: Rows, run: EventRun, next_due: int, is_last: bool, context: Context
     ) -> Iterator[Mail | Results]:
         span = _span(rows)
-        self.withdrawn.add(history.withdrawn_ids)
-        kept, counts, changed = history.versions()
+        self.withdrawn.add(run.withdrawn_ids)
+        kept, counts, changed = run.versions()
         expired = self._expired(kept, changed, context)
-        if len(refused := history.events_in(expired)):
-            refusals = history.events.take(refused)
+        if len(refused := run.events_in(expired)):
+            refusals = run.events.take(refused)
             yield context.stamp().refusals(refusals, _EXPIRED, refusals["window"])
         changed &= ~expired
         if not is_last:
@@ -135,9 +135,16 @@ class Grouper(Stage):
             more = next_due if places is pieces[-1] else first
             yield self._mail(context, more, span, versions.take(places), candidates[places])
 
-    def _mail(self, context: Context, next_due: int, span: list[int], *content: object) -> Mail:
-        self.sent, self.told_next_due = self.sent + 1, next_due
-        grouped = Grouped(context.shard, self.sent, next_due, span, *content)  # type: ignore[arg-type]
+    def _mail(
+        self,
+        context: Context,
+        next_due: int,
+        span: list[int],
+        versions: Versions | None = None,
+        candidates: np.ndarray | None = None,
+    ) -> Mail:
+        self.sent, self.sent_next_due = self.sent + 1, next_due
+        grouped = Grouped(context.shard, self.sent, next_due, span, versions, candidates)
         return Mail(DECIDE, context.shard, grouped)
 
     def _expired(self, versions: Versions, changed: np.ndarray, context: Context) -> np.ndarray:

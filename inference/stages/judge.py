@@ -15,18 +15,18 @@ from crowdsift.inference.state.packing import stored
 from crowdsift.inference.tasks.events import END
 from crowdsift.inference.workers.changes import WorkerChanges
 from crowdsift.inference.workers.findings import Findings
-from crowdsift.inference.workers.records import Records, standing_alone
+from crowdsift.inference.workers.records import Records, without_history
 
 
-@stored
+@stored("Judge")
 @dataclass
 class Judge(Stage):
     rounds: int = 0
     fitted: Fitted | None = None
     records: Records = field(default_factory=Records)
     # By slot: the verdict and group in the worker's last row, and whether that row is out of date.
-    told_verdict: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int8))
-    told_group: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int32))
+    emitted_verdict: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int8))
+    emitted_group: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int32))
     is_stale: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))
 
     def close(self, until: int, context: Context) -> Iterator[Mail | Results]:
@@ -44,9 +44,9 @@ class Judge(Stage):
                 assert self.fitted is not None
                 columns = findings.columns(rows, self.fitted)
                 table = context.stamp(this.span).frame("worker", columns, windows)
-                is_sorted = windows.min(initial=END) >= windows.max(initial=-END)
+                one_window = windows.min(initial=END) >= windows.max(initial=-END)
                 yield Results(
-                    {"workers": table if is_sorted else table.sort("window_end", "worker")}
+                    {"workers": table if one_window else table.sort("window_end", "worker")}
                 )
                 workers.append(findings.sums(changes))
             subtotal = Subtotal(this.number, context.shard, this.span, answers, workers)
@@ -74,21 +74,21 @@ class Judge(Stage):
         """The findings, those of them that get a row, and the rows' windows."""
         assert self.fitted is not None
         is_alone = this.first == END and not len(self.records.names)
-        standing = standing_alone(changes) if is_alone else self.records.add(changes)
+        running = without_history(changes) if is_alone else self.records.add(changes)
         earlier = context.settings.earlier_workers
-        findings = Findings.of(changes.worker, standing, self.fitted, earlier, context.project)
+        findings = Findings.of(changes.worker, running, self.fitted, earlier, context.project)
         if is_alone:
             return findings, np.arange(len(changes)), changes.window
 
         slots = self.records.slots(changes.worker.names)[changes.worker.codes]
-        for name in ("told_verdict", "told_group", "is_stale"):
+        for name in ("emitted_verdict", "emitted_group", "is_stale"):
             setattr(self, name, arrays.grown(getattr(self, name), len(self.records.names)))
         heads = arrays.run_heads(slots)
         tails = arrays.run_tails(heads)
-        matters = _count_matters(standing.stats.counts.rows, changes.stats.counts.rows)
+        matters = _count_matters(running.stats.counts.rows, changes.stats.counts.rows)
         for told, now in (
-            (self.told_verdict, findings.verdict),
-            (self.told_group, findings.profiles.group),
+            (self.emitted_verdict, findings.verdict),
+            (self.emitted_group, findings.profiles.group),
         ):
             matters |= now != np.where(heads, told[slots], np.roll(now, 1))
             told[slots[tails]] = now[tails]

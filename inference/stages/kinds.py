@@ -1,7 +1,7 @@
 """Each stage's class, in the order in which messages flow."""
 
 from crowdsift.inference.stages.decide import Decider
-from crowdsift.inference.stages.estimate import Estimates
+from crowdsift.inference.stages.estimate import EstimateStage
 from crowdsift.inference.stages.fit import Fitter
 from crowdsift.inference.stages.group import Grouper
 from crowdsift.inference.stages.judge import Judge
@@ -12,5 +12,5 @@ STAGES: dict[str, type[Stage]] = {
     FIT: Fitter,
     DECIDE: Decider,
     JUDGE: Judge,
-    ESTIMATE: Estimates,
+    ESTIMATE: EstimateStage,
 }

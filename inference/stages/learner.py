@@ -20,52 +20,18 @@ from crowdsift.inference.workers import information
 from crowdsift.inference.workers.changes import Rescoring, WorkerChanges, total_stats
 from crowdsift.inference.workers.earlier import earlier_stats
 from crowdsift.inference.workers.effort import Effort
-from crowdsift.inference.workers.records import Records, Standing, has_lapsed, standing_alone
+from crowdsift.inference.workers.records import Records, RunningStats, has_lapsed, without_history
 from crowdsift.inference.workers.stats import WorkerStats
 from crowdsift.inference.workers.timing import fit_paces
 
-# Fitting takes as long as this many more answers would, however small the sample.
-_FIT_OVERHEAD = 5000
-
-
-@stored
-@dataclass
-class Schedule:
-    """When to fit. It keeps the work in proportion to the sampled answers."""
-
-    answers: int = 0
-    answers_at_fit: int = 0
-    credit: int = 0
-
-    def fits(self, added: np.ndarray, has_model: bool) -> list[int]:
-        """Of the next windows, which add so many answers each, those that start with a fit."""
-        sizes = np.abs(added)
-        answers = self.answers + np.cumsum(added)
-        earned = np.cumsum(sizes + tuning.REFIT_BONUS * sizes.clip(max=tuning.REFIT_BONUS_ANSWERS))
-        cost = answers.clip(max=tuning.SAMPLE_ANSWERS) + _FIT_OVERHEAD
-        found: list[int] = []
-        spent = -self.credit
-        while (start := found[-1] + 1 if found else 0) < len(added):
-            size = self.answers_at_fit
-            step = max(tuning.REFIT_GROWTH * size, min(size, tuning.REFIT_LEAST_ANSWERS), 1)
-            grown = (np.abs(answers[start:] - size) >= step) & (size < tuning.SAMPLE_ANSWERS)
-            due = grown | (earned[start:] - spent >= cost[start:])
-            due[0] |= not (has_model or found)
-            if not due.any():
-                break
-            found.append(start + int(due.argmax()))
-            self.answers_at_fit, spent = int(answers[found[-1]]), earned[found[-1]]
-        self.answers, self.credit = int(answers[-1]), int(earned[-1] - spent)
-        return found
-
 
 @dataclass(frozen=True)
-class Lesson:
+class ScoredSample:
     """What some sampled versions showed."""
 
     scored: Scored
     changes: WorkerChanges
-    standing: Standing
+    running: RunningStats
 
 
 @dataclass(frozen=True)
@@ -76,7 +42,7 @@ class Refit:
     corrections: pl.DataFrame | None = None
 
 
-@stored
+@stored("Learner")
 @dataclass
 class Learner:
     vocabulary: Vocabulary = field(default_factory=Vocabulary)
@@ -87,54 +53,59 @@ class Learner:
     # Its own records go by these, so that a run of windows need not stop at each new lapse.
     lapses_at_fit: Lapses = field(default_factory=Lapses)
 
-    def learn(self, versions: Versions) -> Lesson:
+    def learn(self, versions: Versions) -> ScoredSample:
         assert self.fitted is not None
         versions = self._with_bases(versions)
         scored = self.fitted.score(versions, self.lapses_at_fit)
         changes = WorkerChanges.of(scored, self.fitted, self.vocabulary, None).with_whole_pages()
         if versions.window.min() == END and not len(self.sample.tasks):
-            return Lesson(scored, changes, standing_alone(changes))
-        standing = self.records.add(changes)
+            return ScoredSample(scored, changes, without_history(changes))
+        running = self.records.add(changes)
         self.sample.put(versions)
 
-        rows = np.flatnonzero(has_lapsed(standing.stats.answers, standing.recent.answers))
+        rows = np.flatnonzero(has_lapsed(running.stats.answers, running.recent.answers))
         if len(rows := rows[arrays.run_heads(changes.worker.codes[rows])]):
             names = changes.worker.take(rows).values()
             # From the next window only, so that no task's score changes behind the records.
             since = np.minimum(self.lapses.of(names), changes.window[rows] + 1)
             self.lapses = self.lapses.updated(names, since)
-        return Lesson(scored, changes, standing)
+        return ScoredSample(scored, changes, running)
 
     def _with_bases(self, versions: Versions) -> Versions:
         bases = self.sample.bases(versions.task.names)
         return versions if bases is None else Versions.merge([bases, versions])
 
-    def refit(self, coming: Versions, context: Context) -> tuple[Refit, Lesson]:
+    def refit(self, coming: Versions, context: Context) -> tuple[Refit, ScoredSample]:
         """Fit to the sample with one more window, and learn that window."""
         earlier, held = self.fitted, self._trimmed(coming)
         if earlier is None or held is None:
             whole, refit = coming, Refit()
             self.fit(whole, None, context)
         else:
-            own = earlier.score(held, self.lapses_at_fit)
-            # The shards have gone by every lapse so far.
-            is_same = (self.lapses.of(own.workers) == self.lapses_at_fit.of(own.workers)).all()
-            told = own if is_same else earlier.score(held, self.lapses)
-            own_stats = total_stats(own, earlier, self.vocabulary)
-            told_stats = own_stats if is_same else total_stats(told, earlier, self.vocabulary)
+            recorded = earlier.score(held, self.lapses_at_fit)
+            # Its own records went by the lapses known at the last fit. The shards went by later
+            # ones too, so each needs a difference of its own.
+            is_same = (
+                self.lapses.of(recorded.workers) == self.lapses_at_fit.of(recorded.workers)
+            ).all()
+            emitted = recorded if is_same else earlier.score(held, self.lapses)
+            recorded_stats = total_stats(recorded, earlier, self.vocabulary)
+            emitted_stats = (
+                recorded_stats if is_same else total_stats(emitted, earlier, self.vocabulary)
+            )
             whole = Versions.merge([held, coming])
             whole = whole.where(arrays.run_tails(whole.heads))
-            fitted = self.fit(whole, (own.workers, own_stats), context)
-            now = fitted.score(held, self.lapses)
-            stats = total_stats(now, fitted, self.vocabulary)
-            rescoring = Rescoring.of(own, now, stats - own_stats)
+            fitted = self.fit(whole, (recorded.workers, recorded_stats), context)
+            refitted = fitted.score(held, self.lapses)
+            stats = total_stats(refitted, fitted, self.vocabulary)
+            rescoring = Rescoring.of(recorded, refitted, stats - recorded_stats)
             self.records.rescore(rescoring)
             if not is_same:
-                rescoring = Rescoring.of(told, now, stats - told_stats)
-            refit = Refit(rescoring, self._corrections(told, now, context))
-        lesson = self.learn(coming)
-        self.fit_effort(whole.rows["worker"].names, lesson, context)
-        return refit, lesson
+                rescoring = Rescoring.of(emitted, refitted, stats - emitted_stats)
+            refit = Refit(rescoring, self._corrections(emitted, refitted, context))
+        learnt = self.learn(coming)
+        self.fit_effort(whole.rows["worker"].names, learnt, context)
+        return refit, learnt
 
     def _trimmed(self, coming: Versions) -> Versions | None:
         """The sample, cut to the tasks that changed last and to those that are about to."""
@@ -184,9 +155,9 @@ class Learner:
         self.fitted = Fitted(parameters, records.names.names(everybody), paces, classes)
         return self.fitted
 
-    def fit_effort(self, names: pl.Series, lesson: Lesson, context: Context) -> None:
+    def fit_effort(self, names: pl.Series, learnt: ScoredSample, context: Context) -> None:
         assert self.fitted is not None
-        stats = lesson.standing.stats
+        stats = learnt.running.stats
         if len(self.records.cusum):
             stats = self.records.stats_of(names)
         if (table := context.settings.earlier_workers) is not None:

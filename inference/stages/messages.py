@@ -21,7 +21,7 @@ from crowdsift.inference.tasks.vocabulary import Vocabulary
 from crowdsift.inference.workers.changes import Rescoring, WorkerChanges
 
 
-@stored
+@stored("Grouped")
 @dataclass(frozen=True)
 class Grouped:
     """Some of a shard's tasks that changed."""
@@ -34,7 +34,7 @@ class Grouped:
     candidates: np.ndarray | None = None  # the versions that the fit might sample
 
 
-@stored
+@stored("Census")
 @dataclass(frozen=True)
 class Census:
     """What the fit needs of one `Grouped`. Each table has the column `window`."""
@@ -48,7 +48,7 @@ class Census:
     tables: dict[str, pl.DataFrame] | None = None
 
 
-@stored
+@stored("Plan")
 @dataclass(frozen=True)
 class Plan:
     """Tells a shard to decide the windows from `first` to `last`, and with what."""
@@ -70,7 +70,7 @@ class Plan:
     corrections: pl.DataFrame | None = None  # earlier decisions that the new fit changes
 
 
-@stored
+@stored("Round")
 @dataclass(frozen=True)
 class Round:
     """Tells a worker shard to add up the task shards' contributions to one plan."""
@@ -84,7 +84,7 @@ class Round:
     rescoring: Rescoring | None = None
 
 
-@stored
+@stored("Contribution")
 @dataclass(frozen=True)
 class Contribution:
     number: int  # of the round
@@ -93,7 +93,7 @@ class Contribution:
     sums: list[AnswerSums]  # for the first worker shard to pass on
 
 
-@stored
+@stored("Handover")
 @dataclass(frozen=True)
 class Handover:
     """A key's first state, from a release that kept it under another key. It is message 1."""
@@ -101,7 +101,7 @@ class Handover:
     state: Stage
 
 
-@stored
+@stored("Subtotal")
 @dataclass(frozen=True)
 class Subtotal:
     number: int  # of the round

@@ -4,21 +4,15 @@ In a window, the sample is the tasks with the lowest hashes. A shard cannot know
 enough, so it offers well over its share, and the fit chooses among those candidates.
 """
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-
 import numpy as np
-import polars as pl
 
 from crowdsift.inference import tuning
 from crowdsift.inference.columnar import arrays
 from crowdsift.inference.columnar.columns import Text
 from crowdsift.inference.columnar.fingerprint import fingerprint, mix
 from crowdsift.inference.stages.stage import Context
-from crowdsift.inference.state.packing import stored
 from crowdsift.inference.tasks.events import NEVER
 from crowdsift.inference.tasks.versions import Versions
-from crowdsift.inference.tasks.vocabulary import label_pairs
 
 
 def candidates(versions: Versions, known_tasks: int, context: Context) -> np.ndarray:
@@ -67,7 +61,7 @@ def _quota(wanted: int, context: Context) -> float:
     return min(wanted, mean + 8 * mean**0.5 + 16)
 
 
-def _lots(task: Text) -> np.ndarray:
+def uniform_hashes(task: Text) -> np.ndarray:
     """For each task, a number from 0 to 1 that is unrelated to its shard."""
     return (mix(fingerprint(task.names) + 1) / 2.0**64).take(task.codes)
 
@@ -75,84 +69,14 @@ def _lots(task: Text) -> np.ndarray:
 def _lowest(
     versions: Versions, among: np.ndarray, place: np.ndarray, tasks: np.ndarray, rows: np.ndarray
 ) -> np.ndarray:
-    """In each window, those with the lowest lots, until there are so many tasks or rows."""
+    """In each window, those with the lowest hashes, until there are so many tasks or rows."""
     counts, sizes = (np.bincount(place, x, len(tasks)) for x in (among, among * versions.lengths))
     contested = np.flatnonzero(among & ((counts > tasks) | (sizes >= rows))[place])
     if not len(contested):
         return among
-    order = contested[np.lexsort((_lots(versions.task)[contested], place[contested]))]
+    order = contested[np.lexsort((uniform_hashes(versions.task)[contested], place[contested]))]
     window, lengths = place[order], versions.lengths[order]
     rows_before = arrays.running_total(lengths, arrays.run_heads(window)) - lengths
     chosen = among.copy()
     chosen[order] = (arrays.ranks_in_runs(window) < tasks[window]) & (rows_before < rows[window])
     return chosen
-
-
-@stored
-@dataclass(frozen=True)
-class Workload:
-    """How some input without windows is spread over workers and classes. Both are fingerprints."""
-
-    workers: np.ndarray
-    answers: np.ndarray  # for each worker
-    classes: np.ndarray
-    gold_answers: int
-
-    @staticmethod
-    def of(versions: Versions) -> "Workload":
-        worker = versions.rows["worker"]
-        pairs = label_pairs(versions.rows["question"], versions.rows["label"])[0]
-        pairs = pairs.filter(pl.col("label") != "")
-        return Workload(
-            fingerprint(worker.names),
-            np.bincount(worker.codes, minlength=len(worker.names)),
-            mix(fingerprint(pairs["question"])) ^ fingerprint(pairs["label"]),
-            int(versions.lengths @ has_gold(versions)),
-        )
-
-    @staticmethod
-    def merge(parts: Iterable["Workload"]) -> "Workload":
-        workers, answers, classes, gold = zip(*(vars(part).values() for part in parts), strict=True)
-        names, place = np.unique(np.concatenate(workers), return_inverse=True)
-        totals = np.bincount(place, np.concatenate(answers), len(names))
-        return Workload(names, totals, np.unique(np.concatenate(classes)), sum(gold))
-
-
-@stored
-@dataclass(frozen=True)
-class Rates:
-    """The share of tasks to sample from input without windows, which is fitted only once."""
-
-    usual: float
-    gold: float
-    # A worker who answers little has a higher rate, so as to be known well enough for a verdict.
-    workers: np.ndarray
-    worker_rates: np.ndarray
-
-    @staticmethod
-    def of(workload: Workload) -> "Rates":
-        counts = workload.answers
-        total, usual = counts.sum(), 1.0
-        if total >= 2 * tuning.SAMPLE_ANSWERS:
-            records = np.sort(counts)
-            short_record = records[np.searchsorted(np.cumsum(records), total / 20)]
-            ample = tuning.AMPLE_ANSWERS * len(workload.classes) / short_record
-            usual = max(tuning.SAMPLE_ANSWERS / total, ample)
-            usual = min(usual, 1, tuning.LARGEST_SAMPLE / total)
-        rates = tuning.AMPLE_ANSWERS / counts.clip(1)
-        higher = (rates > usual) & (counts >= tuning.FEWEST_CHECKED) & (usual < 1)
-        extra = np.minimum(counts[higher], tuning.AMPLE_ANSWERS).sum()
-        rates *= min(1, tuning.LARGEST_SAMPLE / 5 / max(extra, 1))
-        gold = tuning.SAMPLE_ANSWERS / max(workload.gold_answers, 1)
-        return Rates(float(usual), gold, workload.workers[higher], rates[higher])
-
-    def choose(self, versions: Versions) -> np.ndarray:
-        if self.usual >= 1:
-            return np.ones(len(versions), bool)
-        rate = np.maximum(has_gold(versions) * self.gold, self.usual)
-        if len(self.workers):
-            worker = versions.rows["worker"]
-            place = arrays.find_sorted(self.workers, fingerprint(worker.names))
-            own = np.append(self.worker_rates, 0)[place]
-            np.maximum.at(rate, versions.rows["task"], own.take(worker.codes))
-        return _lots(versions.task) < rate

@@ -17,7 +17,7 @@ _KEYS_A_PART = 2**19
 
 
 class Pages(Protocol):
-    """Named bags of bytes, which are only appended to or dropped whole."""
+    """Pages of storage: named bags of bytes, which are only appended to or dropped whole."""
 
     def read(self, page: str) -> list[bytes]: ...
 
@@ -80,7 +80,7 @@ def _no_keys() -> np.ndarray:
     return np.zeros(0, np.uint64)
 
 
-@stored
+@stored("KeySet")
 @dataclass
 class KeySet:
     """64-bit keys that are searched in memory, and kept in a page rather than in each snapshot."""

@@ -26,13 +26,14 @@ class Storage(Pages, Protocol):
         """Drop the entries too. It takes effect together with the pages written for it."""
 
 
-@stored
+@stored("Journal")
 @dataclass
 class Journal:
     """Weighs the cost of replaying the entries against that of a new snapshot."""
 
     snapshot_bytes: int = 0
     journal_bytes: int = 0
+    windows: int = 0
 
     def recover(
         self, storage: Storage, start: Callable[[], Any], play: Callable[[Any, Any], Any]
@@ -47,14 +48,17 @@ class Journal:
         return state
 
     def note(self, size: int, windows: int) -> None:
-        self.journal_bytes += size + windows * _WINDOW_BYTES
+        self.journal_bytes += size
+        self.windows += windows
 
-    def is_due(self, state: Any, context: Any, patience: float = 1) -> bool:
-        longest = patience * max(self.snapshot_bytes / 2, _SMALLEST_JOURNAL)
-        return self.journal_bytes > longest or state.is_crowded(context)
+    def is_due(self, state: Any, context: Any, size_factor: float = 1) -> bool:
+        longest = size_factor * max(self.snapshot_bytes / 2, _SMALLEST_JOURNAL)
+        return self.journal_bytes + self.windows * _WINDOW_BYTES > longest or state.is_crowded(
+            context
+        )
 
     def take_snapshot(self, storage: Storage, state: Any, context: Any) -> None:
         state.tidy(context)
         parts = pack_in_parts(state)
         storage.replace_snapshot(parts)
-        self.snapshot_bytes, self.journal_bytes = sum(map(len, parts)), 0
+        self.snapshot_bytes, self.journal_bytes, self.windows = sum(map(len, parts)), 0, 0

@@ -1,7 +1,7 @@
 """State as versioned bytes: a JSON tree, then the arrays and tables that it points to.
 
 Only classes marked `stored` can be built from bytes, so loading runs no foreign code. Their
-class and field names are the format: a change to one needs a new VERSION and a migration. So does
+tags and field names are the format: a change to one needs a new VERSION and a migration. So does
 a change to what the model decides, since a replayed journal is trusted to give the same rows.
 """
 
@@ -23,17 +23,22 @@ VERSION = 2
 _MAGIC = b"crowdsift"
 _HEADER = struct.Struct(f"<{len(_MAGIC)}sHIQ")  # magic, version, checksum, length of the tree
 _CLASSES: dict[str, type] = {}
+_TAGS: dict[type, str] = {}
 
 T = TypeVar("T", bound=type)
 
 
-def stored(cls: T) -> T:
+def stored(tag: str) -> Callable[[T], T]:
     """Allow a dataclass in packed state. Fields with `init=False` are caches, and are left out.
 
     If it has a method `for_storage`, what that returns is packed in its place.
     """
-    _CLASSES[cls.__name__] = cls
-    return cls
+
+    def register(cls: T) -> T:
+        _CLASSES[tag], _TAGS[cls] = cls, tag
+        return cls
+
+    return register
 
 
 def pack(value: object) -> bytes:
@@ -69,6 +74,11 @@ def unpack(data: bytes) -> Any:
         blobs.append(body[start : start + length])
         start += length
     return _build(tree, blobs, construct)
+
+
+def layout() -> dict[str, list[str]]:
+    """Each imported record's tag and fields."""
+    return {tag: [x.name for x in fields(cls) if x.init] for tag, cls in _CLASSES.items()}
 
 
 def instance(name: str, parts: dict[str, Any]) -> Any:
@@ -114,7 +124,7 @@ def _describe(value: Any, blobs: list[Any]) -> Any:
     if hasattr(value, "for_storage"):
         value = value.for_storage()
     parts = {field.name: getattr(value, field.name) for field in fields(value) if field.init}
-    return ["object", _CLASSES[type(value).__name__].__name__, _describe(parts, blobs)]
+    return ["object", _TAGS[type(value)], _describe(parts, blobs)]
 
 
 def _build(node: Any, blobs: list[memoryview], construct: Callable[..., Any]) -> Any:

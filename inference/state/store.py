@@ -11,7 +11,7 @@ from crowdsift.inference.columnar.columns import Rows, Text, pick
 from crowdsift.inference.state.packing import stored
 
 
-@stored
+@stored("Names")
 @dataclass
 class Names:
     """Gives each name a lasting number, its slot."""
@@ -56,7 +56,7 @@ class Names:
         return copy
 
 
-@stored
+@stored("RowStore")
 @dataclass
 class RowStore:
     """Rows kept by task slot. Replacing a task's rows appends; the waste is swept up in bulk."""

@@ -24,7 +24,7 @@ _SEGMENT_BITS = np.uint64(2**24 - 1)
 _ID_PAGES = 64
 
 
-@stored
+@stored("ColdAnswers")
 @dataclass
 class ColdAnswers:
     # For each segment, the last window in which one of its tasks changed; END once it is dropped.

@@ -24,7 +24,7 @@ def _no_spans() -> np.ndarray:
     return np.zeros((0, 2), np.int64)
 
 
-@stored
+@stored("ColdRevisions")
 @dataclass
 class ColdRevisions:
     """Segments are tables of `Revisions`, and never change."""

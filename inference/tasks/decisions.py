@@ -15,14 +15,14 @@ from crowdsift.inference.tasks.vocabulary import Vocabulary
 from crowdsift.schemas.views import polars_schema
 
 # What a decision says, whichever revision it is.
-CONTENT = ("label", "confidence", "status", "answers", "skips", "questions")
+OUTCOME = ("label", "confidence", "status", "answers", "skips", "questions")
 _STATUSES = pl.Series(["gold", "no_answers", "needs_more", "tie", "decided"])
 
 
 def decide(
     scored: Scored, vocabulary: Vocabulary, settings: Settings, crowd: Crowd | None = None
 ) -> pl.DataFrame:
-    """CONTENT and `final` for each version. The paper's weights need each version's `crowd`."""
+    """OUTCOME and `final` for each version. The paper's weights need each version's `crowd`."""
     batch, choices = scored.batch, _choose(scored, vocabulary, settings, crowd)
     answers = batch.per_task(batch.answers.per_item).astype(np.int64)
     rows = answers + batch.per_task(batch.skips).astype(np.int64)
@@ -46,12 +46,12 @@ def decide(
         "skips": rows - answers,
         "questions": choices.questions,
     }
-    return typed_frame(content_schema("final"), columns, len(rows))
+    return typed_frame(outcome_schema("final"), columns, len(rows))
 
 
-def content_schema(*more: str) -> pl.Schema:
+def outcome_schema(*more: str) -> pl.Schema:
     schema = polars_schema("decision")
-    return pl.Schema({name: schema[name] for name in (*CONTENT, *more)})
+    return pl.Schema({name: schema[name] for name in (*OUTCOME, *more)})
 
 
 def _choose(

@@ -59,7 +59,7 @@ def _no_numbers() -> np.ndarray:
     return np.zeros(0, np.int64)
 
 
-@stored
+@stored("PageSizes")
 @dataclass(frozen=True)
 class PageSizes:
     keys: np.ndarray = field(default_factory=_no_keys)  # of a page and a window, in order
@@ -81,7 +81,7 @@ class PageSizes:
         return (1 / size).astype(np.float32)
 
 
-@stored
+@stored("PageMemory")
 @dataclass
 class PageMemory:
     """For each page, in order of key: the most answers that one window has shown, and the last."""

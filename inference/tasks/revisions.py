@@ -1,6 +1,6 @@
 """A task's revisions, and when it becomes final.
 
-Decisions here are frames of CONTENT, `final`, `task`, `revision` and `window`. A task that is not
+Decisions here are frames of OUTCOME, `final`, `task`, `revision` and `window`. A task that is not
 final is waiting: once it has been silent for long enough, its last row is given again as final.
 """
 
@@ -13,18 +13,18 @@ from crowdsift.inference.columnar import arrays
 from crowdsift.inference.columnar.columns import Text, pick
 from crowdsift.inference.state.packing import stored
 from crowdsift.inference.state.store import Names
-from crowdsift.inference.tasks.decisions import CONTENT, content_schema
+from crowdsift.inference.tasks.decisions import OUTCOME, outcome_schema
 from crowdsift.inference.tasks.events import END
 
 _BY_SLOT = ("revision", "final", "in_doubt", "changed_in", "decided_in")
-DECISION = (*CONTENT, "final", "task", "revision", "window")
+DECISION = (*OUTCOME, "final", "task", "revision", "window")
 
 
 def _integers() -> np.ndarray:
     return np.zeros(0, np.int64)
 
 
-@stored
+@stored("Revisions")
 @dataclass
 class Revisions:
     """What has been said of each task in memory, by the task's slot."""
@@ -37,7 +37,7 @@ class Revisions:
     changed_in: np.ndarray = field(default_factory=_integers)  # as in Versions
     decided_in: np.ndarray = field(default_factory=_integers)
     # The last rows of waiting tasks, with some that are out of date, and each task's place there.
-    waiting: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=content_schema()))
+    waiting: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=outcome_schema()))
     place: np.ndarray = field(default_factory=_integers)
     oldest: int = END  # no waiting task was decided before this window
     _tidy_at: int = field(default=4096, init=False)
@@ -99,7 +99,7 @@ class Revisions:
         return self._finalise(waiting[is_due], silence)
 
     def as_table(self) -> pl.DataFrame:
-        """A row for each task. CONTENT is null unless it is waiting."""
+        """A row for each task. OUTCOME is null unless it is waiting."""
         slots = np.arange(len(self.tasks))
         places = pl.Series(self.place[slots]).set(pl.Series(self.final[slots]), None)
         columns = {name: getattr(self, name)[slots] for name in _BY_SLOT}
@@ -125,7 +125,7 @@ class Revisions:
             return
         self.oldest = min(self.oldest, int(self.decided_in[slots].min()))
         self.place[slots] = len(self.waiting) + np.arange(len(slots))
-        self.waiting = self.waiting.vstack(rows.select(CONTENT).filter(~rows["final"]))
+        self.waiting = self.waiting.vstack(rows.select(OUTCOME).filter(~rows["final"]))
         if len(self.waiting) > self._tidy_at or self.waiting.n_chunks() > 64:
             slots = np.flatnonzero(~self.final[: len(self.tasks)])
             self.waiting = self.waiting.rechunk()[self.place[slots]]

@@ -15,7 +15,7 @@ from crowdsift.inference.tasks.events import NEVER
 from crowdsift.inference.tasks.vocabulary import Vocabulary
 
 
-@stored
+@stored("Versions")
 @dataclass(frozen=True)
 class Versions:
     """Sorted by task, then by age. A version holds all of its task's answers.
@@ -114,7 +114,7 @@ class Versions:
         return self.where(arrays.run_tails(arrays.run_heads(self.task.codes, self.window)))
 
 
-@stored
+@stored("TaskStore")
 @dataclass
 class TaskStore:
     """The last version of each of some tasks, by the task's slot."""

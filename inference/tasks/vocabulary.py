@@ -25,7 +25,7 @@ def _slots() -> np.ndarray:
     return np.zeros(0, np.int32)
 
 
-@stored
+@stored("Vocabulary")
 @dataclass
 class Vocabulary:
     """Slots go by the window that first showed a name, and then by the name."""

@@ -2,7 +2,7 @@
 
 Between two fits the parameters stand still, so scoring a task's earlier version again gives exactly
 what it had added, and that is subtracted. A fit corrects the sums of its whole sample. Only for a
-task that is not in the sample is the subtraction approximate, and then never for the counts.
+task whose last version is not in the sample are the sums approximate, and then never the counts.
 """
 
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ from crowdsift.inference.workers.stats import AnswerStats, Counts, WorkerStats
 from crowdsift.inference.workers.timing import TimingStats
 
 
-@stored
+@stored("WorkerChanges")
 @dataclass(frozen=True)
 class WorkerChanges:
     """A row for each worker and window, sorted in that order."""
@@ -108,7 +108,7 @@ class WorkerChanges:
         return replace(self, words=0 * self.words, stats=self.stats.map(np.negative), pages=pages)
 
 
-@stored
+@stored("Rescoring")
 @dataclass(frozen=True)
 class Rescoring:
     """What a new fit changes in the sums of its sample."""

@@ -13,7 +13,7 @@ _LEAST_WEIGHT, _LEAST_SCORE = 50, 0.1
 _LEAST_SPREAD = 0.08  # between diligent workers' true scores
 
 
-@stored
+@stored("Effort")
 @dataclass(frozen=True)
 class Effort:
     """How strongly the times of a project's informative workers follow difficulty."""

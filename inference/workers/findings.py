@@ -14,7 +14,7 @@ from crowdsift.inference.paper.sums import WorkerSums
 from crowdsift.inference.workers.changes import WorkerChanges
 from crowdsift.inference.workers.earlier import earlier_stats
 from crowdsift.inference.workers.reasons import VERDICTS, Shortfall, reasons
-from crowdsift.inference.workers.records import Standing
+from crowdsift.inference.workers.records import RunningStats
 from crowdsift.inference.workers.stats import WorkerStats
 from crowdsift.inference.workers.verdicts import Verdicts, judge
 
@@ -33,13 +33,17 @@ class Findings:
 
     @staticmethod
     def of(
-        worker: Text, standing: Standing, fitted: Fitted, earlier: pl.DataFrame | None, project: str
+        worker: Text,
+        running: RunningStats,
+        fitted: Fitted,
+        earlier: pl.DataFrame | None,
+        project: str,
     ) -> "Findings":
-        stats = standing.stats
+        stats = running.stats
         if earlier is not None:
             stats += earlier_stats(earlier, worker.names, fitted.classes, project)[worker.codes]
         profiles = MODEL.profiles(fitted.slots(worker.names)[worker.codes], fitted.parameters)
-        verdicts = judge(stats, standing.recent, profiles, fitted.effort)
+        verdicts = judge(stats, running.recent, profiles, fitted.effort)
         return Findings(worker, stats, verdicts, profiles)
 
     @property

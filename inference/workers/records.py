@@ -19,14 +19,14 @@ _LEVEL = 1e-9  # a cumulative sum this near its peak is at it
 
 
 @dataclass(frozen=True)
-class Standing:
+class RunningStats:
     """Workers' records as of the rows of a `WorkerChanges`."""
 
     stats: WorkerStats
     recent: WorkerStats  # the part since the answers began to look like guesses
 
 
-@stored
+@stored("Records")
 @dataclass
 class Records:
     """Page's CUSUM watches each worker: it starts again whenever skill explains the answers since
@@ -51,7 +51,7 @@ class Records:
         slots = self.slots(names)
         return self.stats[slots]
 
-    def add(self, changes: WorkerChanges) -> Standing:
+    def add(self, changes: WorkerChanges) -> RunningStats:
         slots = self.slots(changes.worker.names)[changes.worker.codes]
         heads = arrays.run_heads(slots)
         firsts, lasts = np.flatnonzero(heads), np.flatnonzero(arrays.run_tails(heads))
@@ -74,7 +74,7 @@ class Records:
         self.recent_since[own] = np.where(goes_on, self.recent_since[own], since)
         self.cusum[own] = np.where(starts_again, 0, walk - peak)[lasts]
         self.stats[own], self.baseline[own] = stats[lasts], baseline[lasts]
-        return Standing(stats, stats - baseline)
+        return RunningStats(stats, stats - baseline)
 
     def rescore(self, rescoring: Rescoring) -> None:
         """After a fit, so that a change in the model is not taken for a change in the worker."""
@@ -106,8 +106,8 @@ def has_lapsed(stats: AnswerStats, recent: AnswerStats) -> np.ndarray:
     return information.odds_of_lapse(stats, recent) > tuning.SURE / (1 - tuning.SURE)
 
 
-def standing_alone(changes: WorkerChanges) -> Standing:
+def without_history(changes: WorkerChanges) -> RunningStats:
     """In a project's only window, which needs no records kept."""
     size = len(changes)
     nothing = WorkerStats.zeros(1).map(lambda row: np.broadcast_to(row, (size, *row.shape[1:])))
-    return Standing(changes.stats, nothing)
+    return RunningStats(changes.stats, nothing)

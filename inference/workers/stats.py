@@ -20,7 +20,7 @@ from crowdsift.inference.workers.timing import TimingStats
 PEER_LEVEL = 0.3
 
 
-@stored
+@stored("Counts")
 @dataclass(frozen=True)
 class Counts(Sums):
     """These depend on no model, so they are exact."""
@@ -57,7 +57,7 @@ class Counts(Sums):
         return self.answers * self.label_squares - self.labels**2 < 0.5
 
 
-@stored
+@stored("AnswerStats")
 @dataclass(frozen=True)
 class AnswerStats(Sums):
     """Over the answers that gold or another worker could check. See `Assessment`."""
@@ -94,7 +94,7 @@ class AnswerStats(Sums):
         return reduce(add, sums) if sums else AnswerStats.zeros(answers.workers)
 
 
-@stored
+@stored("WorkerStats")
 @dataclass(frozen=True)
 class WorkerStats(Sums):
     counts: Counts

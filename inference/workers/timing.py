@@ -23,7 +23,7 @@ _LEAST_TRUST = 0.25  # the times of a worker without skill may still be diligent
 _LEAST_SPREAD = 0.002  # on that curve; less than this is a constant time
 
 
-@stored
+@stored("Moments")
 @dataclass(frozen=True)
 class Moments(Sums):
     """Of a worker's value x and the other workers' y."""
@@ -85,7 +85,7 @@ def _curve(excess: np.ndarray) -> np.ndarray:
     return -_BEND / (_BEND + np.exp((_STEEPNESS * excess).clip(max=30)))
 
 
-@stored
+@stored("TimingStats")
 @dataclass(frozen=True)
 class TimingStats(Sums):
     seconds: Moments  # the paper's score

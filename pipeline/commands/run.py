@@ -111,7 +111,7 @@ def main(args: argparse.Namespace) -> None:
     if job.runner == LOCAL_RUNNER:
         _run_locally(job)
     else:
-        from crowdsift.pipeline.cluster import run_on_cluster
+        from crowdsift.pipeline.cluster.submit import run_on_cluster
 
         gc.enable()
         run_on_cluster(job)

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from crowdsift.pipeline.brokers.flink_rest import FlinkJob
-from crowdsift.pipeline.cluster import _cancel_on_flink, _interrupt_held
+from crowdsift.pipeline.cluster.cancel import _cancel_on_flink, interrupt_held
+from crowdsift.pipeline.cluster.flink_rest import FlinkJob
 from tests.cluster.crowds import counted, crowd, sent
 from tests.cluster.flink import (
     ENDED,
@@ -69,7 +69,7 @@ def test_a_job_on_its_way_is_cancelled_but_not_its_namesake_nor_without_flinks_a
 
 @pytest.mark.parametrize("reachable, cause", [(False, "refused"), (True, "not among the jobs")])
 def test_a_failure_to_cancel_is_reported(monkeypatch, reachable, cause):
-    monkeypatch.setattr("crowdsift.pipeline.brokers.flink_rest.ARRIVAL_S", 0)
+    monkeypatch.setattr("crowdsift.pipeline.cluster.flink_rest.ARRIVAL_S", 0)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         master = MASTER if reachable else f"127.0.0.1:{closed.getsockname()[1]}"
@@ -82,7 +82,7 @@ def test_only_a_second_ctrl_c_breaks_off_a_submission(presses, finished):
     done = False
     usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # as the command does
     try:
-        with pytest.raises(KeyboardInterrupt), _interrupt_held():
+        with pytest.raises(KeyboardInterrupt), interrupt_held():
             for _ in range(presses):
                 signal.raise_signal(signal.SIGINT)
             done = True

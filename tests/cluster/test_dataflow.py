@@ -16,10 +16,10 @@ from apache_beam.runners.dataflow.dataflow_runner import DataflowRunner
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from apache_beam.testing.util import assert_that, equal_to
 
-from crowdsift.pipeline.beam_io import DecodePubSub
 from crowdsift.pipeline.brokers.address import Address
 from crowdsift.pipeline.brokers.codec import Codec
 from crowdsift.pipeline.commands.run import add_arguments
+from crowdsift.pipeline.graph.reading import DecodePubSub
 from crowdsift.transforms import AggregateAnswers
 from tests.cluster.broker import as_bytes
 from tests.cluster.graphs import revealed

@@ -8,7 +8,7 @@ from google.cloud import secretmanager
 
 from crowdsift.inference.settings import Settings
 from crowdsift.pipeline.cli import main
-from crowdsift.pipeline.cluster import build_pipeline
+from crowdsift.pipeline.cluster.submit import build_pipeline
 from crowdsift.pipeline.job import Job
 from crowdsift.schemas.errors import InputError
 from tests.cluster.broker import KAFKA, KAFKA_SASL, SERVICES

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from crowdsift.inference.settings import Settings
-from crowdsift.pipeline.cluster import build_pipeline
+from crowdsift.pipeline.cluster.submit import build_pipeline
 from crowdsift.pipeline.job import Job
 from tests.cluster.crowds import counted, crowd, sent
 from tests.cluster.flink import stop_with_savepoint, streaming_job

@@ -1,4 +1,4 @@
-"""What earlier releases stored, as this release's state. Their names appear only here.
+"""What earlier releases stored, as this release's state.
 
 Version 1 is release 0.1. Its worker model is gone, so the present one is fitted on the answers that
 it retained. Its journals can only be replayed through the present model, which decides otherwise,

@@ -6,7 +6,7 @@ from crowdsift.inference.engine import Engine
 from crowdsift.inference.project import Project
 from crowdsift.inference.settings import Settings
 from crowdsift.inference.state.migrations.version_1 import Model
-from crowdsift.inference.tasks.decisions import CONTENT
+from crowdsift.inference.tasks.decisions import OUTCOME
 from crowdsift.inference.tasks.revisions import Revisions
 
 
@@ -32,5 +32,5 @@ def align_with_decisions(
         rows = rows.filter(pl.col("ahead") | pl.col("changed_in").is_not_null())
         dates = (pl.coalesce(column, "window") for column in ("changed_in", "decided_in"))
         model.decider.hot = Revisions()
-        model.decider.hot.add_table(rows.select(*CONTENT, "task", "revision", "final", *dates))
+        model.decider.hot.add_table(rows.select(*OUTCOME, "task", "revision", "final", *dates))
         model.start_afresh()

@@ -10,8 +10,8 @@ import polars as pl
 from crowdsift.inference.columnar import arrays
 from crowdsift.inference.columnar.columns import Text
 from crowdsift.inference.results import Results
+from crowdsift.inference.stages.census_buffer import CensusBuffer
 from crowdsift.inference.stages.decide import Decider
-from crowdsift.inference.stages.gathering import Gathering
 from crowdsift.inference.stages.group import Grouper
 from crowdsift.inference.stages.judge import Judge
 from crowdsift.inference.stages.messages import Grouped, Handover
@@ -25,7 +25,7 @@ from crowdsift.inference.tasks.revisions import Revisions
 from crowdsift.inference.tasks.versions import TaskStore, Versions
 from crowdsift.inference.workers.records import Records
 
-_ADD, _CLOSE = b"A", b"C"
+_ADD, _CLOSE = b"A", b"C"  # as version 1 wrote them
 
 
 class KeyUpgrade:
@@ -59,7 +59,7 @@ class KeyUpgrade:
     def finish(self, state: Any, inbox: list[Any]) -> tuple[Stage, list[Mail | Results]]:
         """`inbox` has the earlier release's messages that the key had yet to read."""
         if isinstance(state, Grouper):
-            state.sent, state.told_next_due = 0, END
+            state.sent, state.sent_next_due = 0, END
             return state, []
         if isinstance(state.decider.hot, _Replay):
             state.decider.hot = state.decider.hot.settled()
@@ -83,7 +83,7 @@ class KeyUpgrade:
             versions, self._last_window = self._with_bases(old), max(self._last_window, old.window)
             if (versions.window != NEVER).any():
                 self._retained.put(versions)
-                number = model.fitter.gathering.received.get("0", 0) + len(model.fitter.inbox) + 1
+                number = model.fitter.censuses.received.get("0", 0) + len(model.fitter.inbox) + 1
                 grouped = Grouped(0, number, END, [], versions, versions.window != NEVER)
                 model.project.add_grouped([grouped], self._then)
         model.pending = []
@@ -118,10 +118,10 @@ class KeyUpgrade:
             own = np.flatnonzero(shard_of(names, context.worker_shards) == shard)
             sums = {name: x[own] for name, x in vars(records).items() if name != "names"}
             part = Records(Names(names.gather(own)), **sums)
-            told = (x[own] for x in (judge.told_verdict, judge.told_group, judge.is_stale))
+            told = (x[own] for x in (judge.emitted_verdict, judge.emitted_group, judge.is_stale))
             yield Mail(JUDGE, shard, Handover(Judge([], 1, fitted, part, *told)))
         yield Mail(ESTIMATE, 0, Handover(replace(model.project.stage(ESTIMATE), rounds=1)))  # type: ignore[call-arg]
-        fitter.gathering, fitter.rounds = Gathering(), 1
+        fitter.censuses, fitter.rounds = CensusBuffer(), 1
         fitter.plans = {str(shard): 1 for shard in range(context.shards)}
 
 

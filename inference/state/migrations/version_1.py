@@ -14,15 +14,15 @@ from crowdsift.inference.paper.estimates import Estimator, Rate, SkipPattern
 from crowdsift.inference.project import Project
 from crowdsift.inference.settings import Settings, microseconds
 from crowdsift.inference.stages.decide import Decider
-from crowdsift.inference.stages.estimate import Estimates
+from crowdsift.inference.stages.estimate import EstimateStage
 from crowdsift.inference.stages.fit import Fitter
 from crowdsift.inference.stages.group import Grouper
 from crowdsift.inference.stages.judge import Judge
-from crowdsift.inference.stages.learner import Schedule
+from crowdsift.inference.stages.schedule import Schedule
 from crowdsift.inference.stages.stage import DECIDE, ESTIMATE, FIT, GROUP, JUDGE
 from crowdsift.inference.state.migrations.version_1_model import relearn
 from crowdsift.inference.state.packing import instance, pack, unpack
-from crowdsift.inference.tasks.decisions import CONTENT, content_schema
+from crowdsift.inference.tasks.decisions import OUTCOME, outcome_schema
 from crowdsift.inference.tasks.events import END, NEVER
 from crowdsift.inference.tasks.revisions import Revisions
 from crowdsift.inference.tasks.versions import Versions
@@ -54,7 +54,10 @@ class Model:
         fitter, judge, hot = self.fitter, self.judge, self.decider.hot
         fitter.schedule.answers_at_fit = 0
         size = len(judge.records.names)
-        judge.told_verdict, judge.told_group = np.zeros(size, np.int8), np.zeros(size, np.int32)
+        judge.emitted_verdict, judge.emitted_group = (
+            np.zeros(size, np.int8),
+            np.zeros(size, np.int32),
+        )
         judge.is_stale = np.ones(size, bool)
         waiting = np.flatnonzero(~hot.final[: len(hot.tasks)])
         fitter.calendar.active = np.unique(hot.decided_in[waiting])
@@ -135,7 +138,7 @@ def _model(old: Any) -> Model:
             followed=1, vocabulary=learner.vocabulary, fitted=learner.fitted, hot=revisions
         ),
         JUDGE: Judge(rounds=1, fitted=learner.fitted, records=unpack(pack(learner.records))),
-        ESTIMATE: Estimates(rounds=1, estimator=unpack(pack(old.estimator))),
+        ESTIMATE: EstimateStage(rounds=1, estimator=unpack(pack(old.estimator))),
     }
     project = Project({f"{name}/0": stage for name, stage in stages.items()})
     model = Model(project, relearnt.retained, [x for parts in old.pending.values() for x in parts])
@@ -148,9 +151,9 @@ def _revisions(docket: Any) -> Revisions:
     columns = {"revision": docket.revision, "final": docket.final, "changed_in": docket.version}
     table = pl.DataFrame({name: values[slots] for name, values in columns.items()})
     table = table.with_columns(task=docket.tasks.names(slots))
-    schema = pl.Schema({**content_schema("task", "revision"), "decided_in": pl.Int64()})
+    schema = pl.Schema({**outcome_schema("task", "revision"), "decided_in": pl.Int64()})
     waiting = [pl.DataFrame(schema=schema)] + [
-        rows.select(*CONTENT, "task", "revision", decided_in=pl.lit(window, pl.Int64))
+        rows.select(*OUTCOME, "task", "revision", decided_in=pl.lit(window, pl.Int64))
         for window, _, rows in docket.waiting
     ]
     table = table.join(pl.concat(waiting), on=["task", "revision"], how="left")

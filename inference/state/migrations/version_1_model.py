@@ -68,8 +68,8 @@ def _learn(learner: Learner, retained: Versions, context: Context) -> None:
     learner.fit(sample, None, context)
     for places in parts:
         learner.sample = TaskStore()
-        lesson = learner.learn(retained.take(np.sort(places)))
-    learner.fit_effort(sample.rows["worker"].names, lesson, context)
+        learnt = learner.learn(retained.take(np.sort(places)))
+    learner.fit_effort(sample.rows["worker"].names, learnt, context)
 
 
 class _Classes:

@@ -11,9 +11,9 @@ from crowdsift.inference.tasks.events import END
 from crowdsift.inference.tasks.versions import Versions
 
 
-@stored
+@stored("CensusBuffer")
 @dataclass
-class Gathering:
+class CensusBuffer:
     # By shard: the number of its last census, and the first window for which it has more to send.
     received: dict[str, int] = field(default_factory=dict)
     next_due: dict[str, int] = field(default_factory=dict)

@@ -12,11 +12,11 @@ from crowdsift.inference.tasks.versions import Versions
 
 # Beside an answer's content, what decides between it and later events.
 KEPT = ("id", "deleted", "time", "stamped", "position")
-_LIVES = END + 1
+_NOT_WITHDRAWN = END + 1
 
 
 @dataclass(frozen=True)
-class History:
+class EventRun:
     events: Rows  # without the withdrawals by id
     withdrawn_ids: np.ndarray
     rows: Rows  # the tasks' kept rows, then the events
@@ -31,7 +31,7 @@ class History:
     @staticmethod
     def of(
         events: Rows, bases: Versions | None, withdrawals: Rows, withdrawn: np.ndarray
-    ) -> "History":
+    ) -> "EventRun":
         """`withdrawn` are the sorted ids from before; `bases` share the events' task names."""
         names = events["task"].names
         rows = events.select(*CONTENT, *KEPT, "window").replace(task=events["task"].codes)
@@ -45,7 +45,7 @@ class History:
             tasks, windows = [rows["task"], bases.task.codes], [rows["window"], bases.window]
         withdrawn_in = _withdrawn_in(rows["id"], withdrawals, withdrawn)
         if withdrawn_in is not None:
-            later = (withdrawn_in > rows["window"]) & (withdrawn_in != _LIVES)
+            later = (withdrawn_in > rows["window"]) & (withdrawn_in != _NOT_WITHDRAWN)
             tasks, windows = [*tasks, rows["task"][later]], [*windows, withdrawn_in[later]]
 
         task, (distinct, place) = arrays.concatenate(tasks), arrays.distinct(_joined(windows))
@@ -60,7 +60,7 @@ class History:
             changed_in = window.copy()
             changed_in[window == NEVER] = bases.changed_in
         new_ids = np.unique(withdrawals["id"])
-        return History(
+        return EventRun(
             events,
             new_ids[arrays.find_sorted(withdrawn, new_ids) < 0],
             rows,
@@ -122,6 +122,6 @@ def _withdrawn_in(ids: np.ndarray, withdrawals: Rows, earlier: np.ndarray) -> np
         return None
     order = np.lexsort((withdrawals["window"], withdrawals["id"]))
     place = arrays.find_sorted(withdrawals["id"][order], ids)
-    windows = np.append(withdrawals["window"][order], _LIVES)[place]
+    windows = np.append(withdrawals["window"][order], _NOT_WITHDRAWN)[place]
     windows[arrays.find_sorted(earlier, ids) >= 0] = NEVER
-    return windows if (windows != _LIVES).any() else None
+    return windows if (windows != _NOT_WITHDRAWN).any() else None
