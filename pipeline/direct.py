@@ -39,7 +39,7 @@ def run_on_files(job: Job, folder: Folder, console: Console) -> str:
     with (
         folder.drafts() as drafts,
         console.listening(logging.getLogger(graph.__name__)),
-        TemporaryDirectory(dir=drafts) as spool,
+        TemporaryDirectory(dir=drafts, ignore_cleanup_errors=True) as spool,
     ):
         graph.add_job(pipeline, replace(job, out=str(drafts)), shards + -shards % threads, spool)
         _run(pipeline)

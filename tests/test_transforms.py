@@ -253,6 +253,12 @@ def test_out_of_order_duplicate_and_late_events(run):
     assert late["window_start"] == "1970-01-01 00:00:20+00:00"
 
 
+def test_answers_that_come_just_after_the_watermark_are_on_time(run):
+    script = [step for n in range(4) for step in (60 * n + 10, at(60 * n + 10, f"t:w{n}:x"))]
+    outputs = run(stream(*script), AggregateAnswers(window="1m", shards=1), STREAMING)
+    assert [row["window_start"][14:16] for row in outputs["estimates"]] == ["00", "01", "02", "03"]
+
+
 def test_an_edit_and_a_withdrawal_out_of_order_then_silence(run):
     source = stream(
         at(1, "t:a:x", id="1") + at(2, "t:b:y", id="2"),

@@ -14,7 +14,7 @@ from crowdsift.schemas.errors import InputError
 from crowdsift.transforms.parsing import RESULTS, Decoding, ParseAnswers, ParseLiveAnswers
 from crowdsift.transforms.stages import KeyedStage
 from crowdsift.transforms.transport import Transport
-from crowdsift.transforms.wiring import MAIN, rows_of, run_stage, tagged, take_censuses
+from crowdsift.transforms.wiring import MAIN, passed_on, rows_of, run_stage, tagged, take_censuses
 
 SHARDS = 16
 
@@ -147,6 +147,7 @@ class ModelCrowd(_Configured):
         group = self._following(tasks)
         if not group.settings.live or "gold" in self._given:
             censuses = take_censuses(tasks, group)
+            tasks = passed_on(tasks)
 
         def run(name: str, label: str, inputs: list[Any], *to: str) -> dict[str, Any]:
             return run_stage(replace(group, name=name), label, inputs, to)

@@ -16,8 +16,8 @@ from crowdsift.transforms import transport
 _ENTRY = struct.Struct(">Qc")
 SNAPSHOT, ADD, CLOSE = b"S", b"A", b"C"
 # A step cannot make state cells as it goes, so pages share this many. A read takes a whole one,
-# which reaches 64 MB at about 400 million answers in a shard.
-PAGE_BAGS = 128
+# which reaches 64 MB at about 200 million answers in a shard.
+PAGE_BAGS = 64
 
 
 @stored("Head")

@@ -30,6 +30,11 @@ def take_censuses(tasks: beam.PCollection, group: KeyedStage) -> beam.PCollectio
     return tasks | "Census" >> beam.FlatMap(group.census, *rates).with_output_types(_KEYED)
 
 
+def passed_on(tasks: beam.PCollection) -> beam.PCollection:
+    """Flink's runner fails to plan a Flatten of what a step with a side input also reads."""
+    return tasks | "PassOn" >> beam.Map(lambda element: element).with_output_types(_KEYED)
+
+
 def run_stage(
     stage: KeyedStage, label: str, inputs: list[beam.PCollection], to: Sequence[str]
 ) -> dict[str, beam.PCollection]:

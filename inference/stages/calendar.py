@@ -24,8 +24,12 @@ class Calendar:
             due.append(self.last_active + _in_windows(tuning.QUIET_US, settings))
         return min(due, default=None)
 
-    def advance(self, active: np.ndarray, last: int, settings: Settings) -> tuple[bool, np.ndarray]:
-        """Up to the window `last`: whether tasks may have gone silent, and when to refresh."""
+    def has_silence(self, last: int, settings: Settings) -> bool:
+        """Whether tasks of earlier windows may have gone silent by the end of this one."""
+        return bool(len(self.active)) and self.active[0] + settings.silence_windows <= last
+
+    def advance(self, active: np.ndarray, last: int, settings: Settings) -> np.ndarray:
+        """Go on to the window `last`. Returns the windows after which workers' rows are due."""
         active = active[active != END]
         self.active = np.append(self.active, active)
         waiting = self.active + settings.silence_windows > last
@@ -38,7 +42,7 @@ class Calendar:
         new_period = (np.diff(windows // period) > 0) & (windows[:-1] != NEVER)
         self.is_refreshed = bool(is_quiet[-1]) or (self.is_refreshed and not len(active))
         self.last_active = int(windows[-1])
-        return not waiting.all(), np.union1d(windows[is_quiet] + quiet, active[new_period])
+        return np.union1d(windows[is_quiet], active[new_period])
 
 
 def _in_windows(microseconds: int, settings: Settings) -> int:

@@ -53,7 +53,7 @@ class _Period:
 @dataclass
 class Fitter(Stage):
     censuses: CensusBuffer = field(default_factory=CensusBuffer)
-    watermark: int = NEVER
+    watermark: int = NEVER  # kept while a shard holds answers back
     closed: int = NEVER
     known_tasks: int = 0
     known_answers: int = 0
@@ -69,14 +69,18 @@ class Fitter(Stage):
 
     def close(self, until: int, context: Context) -> Iterator[Mail | Results]:
         self.inbox = self.censuses.admit(self.inbox, self.closed + 1)
-        self.watermark = max(self.watermark, until)
-        through = min(self.watermark, self.censuses.complete_through)
+        watermark = max(self.watermark, until)
+        through = min(watermark, self.censuses.complete_through)
+        self.watermark = watermark if self.censuses.is_waiting else NEVER
         if (due := self.censuses.take(through)) is not None:
             yield from self._close_windows(*due, through, context)
         elif through == END:
             yield from self._mail(_Period(self.closed + 1, self.closed, ends=True), context)
-        elif through > self.closed:
+        elif through > self.closed and self.calendar.has_silence(through, context.settings):
             yield from self._mail(_Period(self.closed + 1, through), context)
+        elif len(refreshes := self.calendar.advance(_NO_WINDOWS, through, context.settings)):
+            # No window closes for this: BundleBased can wake it before the shards have reported.
+            yield from self._rounds(_Period(self.closed, self.closed), refreshes, context)
 
     def refresh_workers(self, context: Context) -> Iterator[Mail]:
         """Before a stop, so that every worker's last row is up to date."""
@@ -200,7 +204,8 @@ class Fitter(Stage):
     def _mail(self, period: _Period, context: Context) -> Iterator[Mail]:
         if period.last != END:
             self.closed = max(self.closed, period.last)
-        is_silent, refreshes = self.calendar.advance(period.active, self.closed, context.settings)
+        is_silent = self.calendar.has_silence(self.closed, context.settings)
+        refreshes = self.calendar.advance(period.active, self.closed, context.settings)
         if period.ends:
             refreshes = np.union1d(refreshes, [period.last])
         if self.learner.fitted is None:

@@ -90,7 +90,7 @@ def test_a_backfill_and_pubsub_translate_to_one_streaming_job(translate, tmp_pat
         s for s in steps(job).values() if s.spec.urn == common_urns.composites.PUBSUB_READ.urn
     ]
     assert b"projects/test-project/subscriptions/answers" in read.spec.payload
-    assert {"Read/Files", "Write/Sink0"} <= steps(job).keys()
+    assert {"Read/Files", "Write/Tables"} <= steps(job).keys()
     assert (
         common_urns.requirements.REQUIRES_STATEFUL_PROCESSING.urn in job.proto_pipeline.requirements
     )
@@ -112,7 +112,7 @@ def test_a_kafka_job_has_its_settings_and_no_password(translate, tmp_path, monke
         message_format="avro-single",
         column="task=item 'worker=Worker ID'",
     )
-    assert {"Read/Kafka", "Write/Sink0", "Write/Sink1"} <= steps(job).keys()
+    assert {"Read/Kafka", "Write/Tables"} <= steps(job).keys()
     sent = revealed(job.proto_pipeline) + repr([job.proto, job.options.get_all_options()]).encode()
     assert all(text in sent for text in (b"alice-7", b"avro-single", b"Worker ID", b"kafka.conf"))
     assert b"hunter" not in sent
