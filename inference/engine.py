@@ -11,6 +11,7 @@ from crowdsift.inference.project import Project
 from crowdsift.inference.results import Results
 from crowdsift.inference.settings import Settings
 from crowdsift.inference.stages.fit import Fitter
+from crowdsift.inference.stages.group import Grouper
 from crowdsift.inference.stages.stage import FIT, Context
 from crowdsift.inference.state.archive import PagesUnder
 from crowdsift.inference.state.packing import stored
@@ -53,6 +54,11 @@ class Engine:
                 yield from project.deliver(
                     cast(Fitter, project.stage(FIT)).refresh_workers(own), own
                 )
+
+    def pending_events(self) -> Iterator[Rows]:
+        for project in self.projects.values():
+            for stage in project.stages.values():
+                yield from stage.inbox if isinstance(stage, Grouper) else ()
 
     def is_crowded(self, context: Context) -> bool:
         return any(

@@ -12,10 +12,11 @@ from crowdsift.inference.engine import Step
 from crowdsift.inference.results import Results
 from crowdsift.inference.stages.stage import Context
 from crowdsift.inference.state.journal import Journal
-from crowdsift.inference.tasks.events import END
+from crowdsift.inference.tasks.events import END, NEVER
 from crowdsift.pipeline import connections
 from crowdsift.pipeline.checkpoint import Checkpoint
 from crowdsift.pipeline.console import Console
+from crowdsift.pipeline.feeds.backlog import Backlog
 from crowdsift.pipeline.feeds.intake import Intake
 from crowdsift.pipeline.files_sink import FilesSink
 from crowdsift.pipeline.folder import Folder
@@ -54,7 +55,8 @@ class LiveRun:
     """It opens the feeds, the sinks and the checkpoint, and `cleanup` closes them."""
 
     def __init__(self, job: Job, folder: Folder, terminal: Terminal, cleanup: ExitStack) -> None:
-        self._job, self._folder, self._terminal, self._ended = job, folder, terminal, False
+        self._job, self._folder, self._terminal = job, folder, terminal
+        self._ended = self._stopped = False
         feeds = connections.feeds(job, folder.private, terminal.console.note)
         self._sinks = connections.sinks(job)
         for sink in self._sinks:
@@ -67,6 +69,8 @@ class LiveRun:
         self._context = Context(job.settings, pages=checkpoint)
         decisions = folder.path / f"decisions.{job.output_format}"
         self._engine = recover_engine(checkpoint, self._journal, self._context, decisions)
+        self._backlog = Backlog()
+        self._backlog.add(self._engine.pending_events())
 
         facts = checkpoint.facts
         assert job.settings.window is not None
@@ -118,39 +122,59 @@ class LiveRun:
         )
 
     def _steps(self) -> Iterator[_Stored]:
-        console, checkpoint = self._terminal.console, self._checkpoint
-        with checkpoint.damage_explained():
-            yield from (_Stored(*entry, hurried=True) for entry in checkpoint.undelivered())
-        if checkpoint.facts.get("ended"):  # it crashed before it could say so
-            self._ended = True
-            return
-        console.doing("following")
+        with self._checkpoint.damage_explained():
+            for step, size in self._checkpoint.undelivered():
+                self._backlog.add(rows for _, rows in step.answers)
+                yield _Stored(step, size, hurried=True)
+        self._ended = self._checkpoint.facts.get("ended", False)  # it crashed at the very end
+        if not self._ended:
+            self._terminal.console.doing("following")
+            yield from self._new_steps()
+
+    def _new_steps(self) -> Iterator[_Stored]:
         intake, clock, step = self._intake, self._intake.clock, Step()
         stored_at, behind_at = time.monotonic(), -math.inf
-        stored_answers, decided = intake.answers, clock.closed
+        stored_answers, decided = intake.answers, NEVER
         while True:
             stopping, moment = self._terminal.interrupted.is_set(), time.monotonic()
             polled = intake.poll()
             for source, checked in polled.batches:
                 step.add(checked, source, self._job.settings)
-                console.count(answers=len(checked.answers))
-            self._ended, behind_at = polled.ended, moment if polled.behind else behind_at
+                self._terminal.console.count(answers=len(checked.answers))
+            behind_at = moment if polled.behind else behind_at
             worth_closing = decided < clock.last_due or moment > stored_at + _IDLE_TICK_S
-            if self._ended:
-                step.closes = END
+            until = None
+            if polled.ended:
+                until = END
             elif stopping:
-                step.closes = clock.closed = max(clock.closed, clock.last_due)
-                step.stops = True
+                until = clock.closed = max(clock.closed, clock.last_due)
             elif decided < clock.closed and worth_closing:
-                step.closes = decided = clock.closed
+                until = decided = clock.closed
 
             waited = moment > stored_at + _STORE_EVERY_S and (step.answers or step.rejected)
-            if step.closes is not None or waited or intake.answers > stored_answers + _STORE_ROWS:
-                size = checkpoint.store(step, intake.bookmark())
-                intake.acknowledge()
-                yield _Stored(step, size, hurried=moment < behind_at + _CALM_S)
+            if until is not None or waited or intake.answers > stored_answers + _STORE_ROWS:
+                yield from self._store(step, until, stopping, moment < behind_at + _CALM_S)
+                if self._stopped or self._ended:
+                    return
                 step, stored_at, stored_answers = Step(), moment, intake.answers
-            if self._ended or stopping:
-                return
             if not polled.behind:
                 time.sleep(max(0, _POLL_S - (time.monotonic() - moment)))
+
+    def _store(
+        self, step: Step, until: int | None, stopping: bool, hurried: bool
+    ) -> Iterator[_Stored]:
+        """The step, and as many more as it takes to close the windows up to `until`."""
+        self._backlog.add(rows for _, rows in step.answers)
+        while True:
+            step.closes = None if until is None else self._backlog.close(until)
+            cut_short = step.closes != until and self._terminal.interrupted.is_set()
+            self._stopped = step.stops = cut_short or (stopping and step.closes == until)
+            self._ended = step.closes == END
+            if cut_short:
+                self._terminal.console.note("stopping within a backlog; the same command goes on")
+            size = self._checkpoint.store(step, self._intake.bookmark())
+            self._intake.acknowledge()
+            yield _Stored(step, size, hurried)
+            if cut_short or step.closes == until:
+                return
+            step = Step()

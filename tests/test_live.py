@@ -131,3 +131,24 @@ def test_each_format_is_appended_to_across_a_restart(tmp_path, output_format):
     read = {"jsonl": pl.read_ndjson, "parquet": pl.read_parquet}.get(output_format)
     rows = read(path).to_dicts() if read else fastavro.reader(io.BytesIO(path.read_bytes()))
     assert [(row["task"], row["label"]) for row in rows] == [("t1", "=1+1"), ("t2", "y")]
+
+
+def test_ctrl_c_within_a_long_history_leaves_the_rest_for_the_next_start(tmp_path):
+    def counted(name, key):
+        rows = last_rows(csv_rows(out / f"{name}.csv"), key).values()
+        return sum(int(row["answers"]) for row in rows)
+
+    feed, out, size = tmp_path / "feed.jsonl", tmp_path / "out", 60_000
+    events = [
+        {"task": f"t{n // 3}", "worker": f"w{n % 7}", "label": "x", "time": 1_600_000_000 + 60 * n}
+        for n in range(size)
+    ]
+    feed.write_text(json_lines(events))
+    with running("run", feed, "--follow", "--out", out) as run:
+        wait_until(lambda: csv_rows(out / "estimates.csv"))
+        assert "within a backlog" in stop(run)
+    assert 0 < counted("workers", "worker") == counted("decisions", "task") < size
+    with running("run", feed, "--follow", "--out", out) as run:
+        wait_until(lambda: counted("decisions", "task") >= size - 1)
+        stop(run)
+    assert counted("workers", "worker") == counted("decisions", "task") == size

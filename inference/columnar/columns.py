@@ -131,14 +131,22 @@ def _by_sorting_hashes(values: pl.Series, seed: int = 0) -> tuple[np.ndarray, pl
     return codes, names
 
 
+def _ranked_as_text(values: pl.Series) -> tuple[np.ndarray, pl.Series]:
+    order = np.arange(len(values)) if values.is_sorted() else values.arg_sort().to_numpy()
+    in_order, heads = pick(values, order), np.ones(len(values), bool)
+    heads[1:] = (in_order[1:] != in_order[:-1]).to_numpy()
+    ranks = np.empty(len(values), np.int32)
+    ranks[order] = arrays.run_numbers(heads)
+    return ranks, pick(in_order, np.flatnonzero(heads))
+
+
 def _ranked(values: pl.Series) -> tuple[np.ndarray, pl.Series]:
     """Each value's place among the distinct ones, and those in order.
 
     Comparing eight bytes at a time as integers is many times faster than comparing text.
     """
-    if len(values) < _SAMPLE:
-        names = values.unique().sort()
-        return names.search_sorted(values).to_numpy().view(np.int32), names
+    if len(values) < _SAMPLE or values.is_sorted():
+        return _ranked_as_text(values)
     words = Octets(values)
     order = np.arange(len(values), dtype=np.int32)
     heads = np.zeros(len(values), bool)

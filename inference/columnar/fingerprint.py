@@ -37,7 +37,7 @@ class Octets:
 
 def fingerprint(texts: pl.Series) -> np.ndarray:
     """One uint64 for each text; 0 for an empty or null one."""
-    words = Octets(texts.fill_null(""))
+    words = Octets(texts.fill_null("") if texts.null_count() else texts)
     hashes, rows, offset = mix(words.lengths), np.flatnonzero(words.lengths), 0
     while len(rows):
         hashes[rows] = mix(hashes[rows] ^ words.at(rows, offset))
