@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import psutil
 
@@ -114,20 +115,22 @@ def runner_state(millions: int) -> None:
 
 
 def bounded(scratch: Path, millions: int) -> None:
-    path, seconds, run_whole = scratch / "answers.csv", Counter(), KeyedStage.run_whole
+    path, fit_times, run_whole = scratch / "answers.csv", scratch / "fit", KeyedStage.run_whole
     with path.open("wb") as file:
         for lap, answers in enumerate(laps(millions, 1)):
             answers.drop("time").write_csv(file, include_header=not lap)
 
     def timed(stage: KeyedStage, element: tuple) -> list:
-        """The fit runs alone, so the process's time is its own."""
+        """The fit runs alone, so the process's time is its own. Beam calls a copy of this."""
         started = time.process_time()
         outputs = list(run_whole(stage, element))
-        seconds["fit"] += (time.process_time() - started) * (stage.name == "fit")
+        if stage.name == "fit":
+            fit_times.write_text(str(time.process_time() - started))
         return outputs
 
     KeyedStage.run_whole, started = timed, time.process_time()
     command(["run", str(path), "--out", str(scratch / "bounded")])
+    seconds = Counter(fit=float(fit_times.read_text()))
     seconds["the rest"] = time.process_time() - started - seconds["fit"]
     KeyedStage.run_whole = run_whole
     print(f"{millions}M answers in a file")
@@ -143,7 +146,7 @@ def accuracy() -> None:
     print("| 5M answers | Window | Sampled | Fitted on everything |\n|---|---|---|---|")
     for workers in (5000, M):
         simulated = lasting_crowd(M, workers, 5, 4)
-        table = trials.at_minutes(simulated.answers, pl.int_range(5 * M, eager=True) // 100_000)
+        table = trials.at_minutes(simulated.answers, np.arange(5 * M) // 100_000)
         for window in (None, "1m"):
             scores = []
             for sample in (tuning.SAMPLE_ANSWERS, 10 * M):

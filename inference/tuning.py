@@ -117,7 +117,7 @@ SAMPLE_TASKS = 100_000
 WINDOW_SAMPLE_TASKS, WINDOW_SAMPLE_ANSWERS = 1500, 4000
 # Input without windows has one fit, whose sample grows until nearly every answer's worker has this
 # many answers for each class: a table gains next to nothing from more. It stops at the limit.
-AMPLE_ANSWERS, LARGEST_SAMPLE = 30, 6_000_000
+AMPLE_ANSWERS, LARGEST_SAMPLE = 40, 6_000_000
 
 # The model is fitted again when a young sample has doubled, or has grown by this share and by at
 # least so many answers.
