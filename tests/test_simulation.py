@@ -101,7 +101,7 @@ def test_a_paced_feed_has_the_present_time_and_one_header(tmp_path):
     crowdsift("simulate", "--tasks", 20, "--rate", 500, "--out", tmp_path / "feed.csv")
     times = pl.read_csv(tmp_path / "feed.csv", try_parse_dates=True)["time"]
     assert len(times) == 140
-    assert times.one_window()
+    assert times.is_sorted()
     assert before <= times[0] <= times[-1] <= datetime.now(UTC)
 
 
