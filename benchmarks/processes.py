@@ -47,14 +47,18 @@ def measure(*command: object, drive: Callable[[], None] | None = None) -> Cost:
     return Cost(seconds, usage.ru_maxrss / 1024)
 
 
+def facts(out: Path) -> dict:
+    address = f"file:{out}/.crowdsift/checkpoint.db?mode=ro"
+    with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True)) as db:
+        return {name: json.loads(value) for name, value in db.execute("SELECT * FROM facts")}
+    return {}
+
+
 def wait_for_answers(out: Path, count: int, seconds: float = 600) -> None:
     """Wait until a live run's checkpoint holds so many answers."""
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
-        address = f"file:{out}/.crowdsift/checkpoint.db?mode=ro"
-        with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True)) as db:
-            for (value,) in db.execute("SELECT value FROM facts WHERE name = 'sources'"):
-                if json.loads(value)["answers"] >= count:
-                    return
+        if facts(out).get("sources", {}).get("answers", 0) >= count:
+            return
         time.sleep(0.05)
     raise TimeoutError(f"{out} did not take in {count} answers")

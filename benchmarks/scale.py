@@ -1,15 +1,13 @@
 """A project that keeps growing: memory, restarts, state, the serial stage, and tiny windows."""
 
 import argparse
-import json
 import signal
-import sqlite3
 import subprocess
 import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +16,7 @@ import psutil
 
 from benchmarks import trials
 from benchmarks.inputs import M, crowd
-from benchmarks.processes import CROWDSIFT
+from benchmarks.processes import CROWDSIFT, facts
 from benchmarks.stand_in import Runner
 from crowdsift.inference import aggregate, tuning
 from crowdsift.inference.settings import Settings
@@ -36,13 +34,6 @@ def laps(millions: int, rate: int) -> Iterator[pl.DataFrame]:
         micros = START + (lap * M + pl.int_range(M, dtype=pl.Int64)) * M // rate
         time_column = micros.cast(pl.Datetime("us", "UTC"))
         yield answers.with_columns(pl.format(f"{lap}-{{}}", "task").alias("task"), time=time_column)
-
-
-def facts(out: Path) -> dict:
-    address = f"file:{out}/.crowdsift/checkpoint.db?mode=ro"
-    with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True)) as db:
-        return {name: json.loads(value) for name, value in db.execute("SELECT * FROM facts")}
-    return {}
 
 
 @contextmanager

@@ -48,8 +48,10 @@ class Engine:
             self.projects.setdefault(name, Project()).add(rows, context.shards)
             del rows
         yield from (Results({"rejected": frame}) for frame in step.rejected)
-        for project, own in self._each_project(context) if step.closes is not None else ():
-            yield from project.close(cast(int, step.closes), own)
+        if step.closes is None:
+            return
+        for project, own in self._each_project(context):
+            yield from project.close(step.closes, own)
             if step.stops:
                 yield from project.deliver(
                     cast(Fitter, project.stage(FIT)).refresh_workers(own), own

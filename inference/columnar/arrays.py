@@ -20,6 +20,14 @@ U = TypeVar("U")
 _SHORT_RUN = 32
 
 
+def no_keys() -> np.ndarray:
+    return np.zeros(0, np.uint64)
+
+
+def no_numbers() -> np.ndarray:
+    return np.zeros(0, np.int64)
+
+
 def constant(value: object, length: int, dtype: type | np.dtype | None = None) -> np.ndarray:
     cell = np.array([value], dtype)
     return np.ndarray((length,), cell.dtype, cell, strides=(0,))

@@ -52,7 +52,7 @@ def _totals(versions: Versions, shard: int) -> pl.DataFrame:
 def _first_uses(versions: Versions) -> pl.DataFrame:
     """Each question and label, with the first window that has it and its uses there."""
     rows, tables = versions.rows, []
-    windows = versions.window if versions.window.min() != NEVER else _without_bases(versions)
+    windows = np.where(versions.window == NEVER, END + 1, versions.window)  # no base comes first
     windows = arrays.look_up(windows, rows["task"]) if np.ptp(windows) else windows[:1]
     # An answer's spelling is preferred to the gold's.
     for column, weight in (("label", 1), ("gold", 0)):
@@ -65,7 +65,3 @@ def _first_uses(versions: Versions) -> pl.DataFrame:
         uses = weight * np.bincount(pair, is_first, len(pairs)).astype(np.int64)
         tables.append(pairs.with_columns(window=first, uses=uses).filter(first <= END))
     return pl.concat(tables)
-
-
-def _without_bases(versions: Versions) -> np.ndarray:
-    return np.where(versions.window == NEVER, END + 1, versions.window)

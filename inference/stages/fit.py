@@ -167,9 +167,9 @@ class Fitter(Stage):
             is_first = sample.window == sample.window.min(initial=END)
             refit, learnt = self.learner.refit(sample.where(is_first), context)
             scored_samples, sample = [learnt], sample.where(~is_first)
-        return refit, [*scored_samples, self.learner.learn(sample)] if len(
-            sample
-        ) else scored_samples
+        if len(sample):
+            scored_samples.append(self.learner.learn(sample))
+        return refit, scored_samples
 
     def _crowds(
         self, scored_samples: list[ScoredSample], context: Context

@@ -94,10 +94,9 @@ class Grouper(Stage):
     def _event_run(self, rows: Rows, context: Context) -> EventRun:
         """The events with all that is known of their tasks, and of those they withdraw from."""
         pages, task = context.pages, rows["task"]
-        withdraws = rows["deleted"] & (rows["id"] != 0) if rows["deleted"].any() else None
-        withdrawals = rows.select("id", "window").take(slice(0))
-        if withdraws is not None and withdraws.any():
-            withdrawals = rows.select("id", "window").take(np.flatnonzero(withdraws))
+        withdraws = rows["deleted"] & (rows["id"] != 0)
+        withdrawals = rows.select("id", "window").take(np.flatnonzero(withdraws))
+        if len(withdrawals):
             rows, ids = rows.take(np.flatnonzero(~withdraws)).compact(), withdrawals["id"]
             holders = [self.hot.tasks.names(self.hot.answers.holding("id", ids))]
             holders += self.cold.tasks_with_ids(ids, pages)

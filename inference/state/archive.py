@@ -9,6 +9,7 @@ from typing import Any, Protocol
 import cramjam
 import numpy as np
 
+from crowdsift.inference.columnar import arrays
 from crowdsift.inference.state.packing import pack, stored, unpack
 
 # Finding one task reads a segment of about this many rows.
@@ -68,16 +69,14 @@ def drop_segment(pages: Pages, number: int) -> None:
 
 
 def read_keys(pages: Pages, page: str) -> np.ndarray:
-    return np.concatenate([_no_keys(), *(np.frombuffer(part, "<u8") for part in pages.read(page))])
+    return np.concatenate(
+        [arrays.no_keys(), *(np.frombuffer(part, "<u8") for part in pages.read(page))]
+    )
 
 
 def append_keys(pages: Pages, page: str, keys: np.ndarray) -> None:
     for start in range(0, len(keys), _KEYS_A_PART):
         pages.append(page, keys[start : start + _KEYS_A_PART].astype("<u8").tobytes())
-
-
-def _no_keys() -> np.ndarray:
-    return np.zeros(0, np.uint64)
 
 
 @stored("KeySet")
@@ -86,7 +85,7 @@ class KeySet:
     """64-bit keys that are searched in memory, and kept in a page rather than in each snapshot."""
 
     page: str
-    unsaved: np.ndarray = field(default_factory=_no_keys)
+    unsaved: np.ndarray = field(default_factory=arrays.no_keys)
     saved: int = 0
     _keys: np.ndarray | None = field(default=None, init=False)
 
@@ -96,7 +95,7 @@ class KeySet:
     def keys(self, pages: Pages) -> np.ndarray:
         """In order. The array is valid until the next `add`."""
         if self._keys is None:
-            self._keys = read_keys(pages, self.page) if self.saved else _no_keys()
+            self._keys = read_keys(pages, self.page) if self.saved else arrays.no_keys()
             self._merge(self.unsaved)
         return self._keys
 
@@ -106,7 +105,7 @@ class KeySet:
 
     def save(self, pages: Pages) -> None:
         append_keys(pages, self.page, np.sort(self.unsaved))
-        self.saved, self.unsaved = len(self), _no_keys()
+        self.saved, self.unsaved = len(self), arrays.no_keys()
 
     def _merge(self, keys: np.ndarray) -> None:
         if self._keys is not None:

@@ -48,7 +48,8 @@ class EventRun:
             later = (withdrawn_in > rows["window"]) & (withdrawn_in != _NOT_WITHDRAWN)
             tasks, windows = [*tasks, rows["task"][later]], [*windows, withdrawn_in[later]]
 
-        task, (distinct, place) = arrays.concatenate(tasks), arrays.distinct(_joined(windows))
+        task = arrays.concatenate(tasks)
+        distinct, place = arrays.distinct(arrays.concatenate(windows))
         if len(distinct) == 1:
             task, version = arrays.renumber(task, len(names))
             window = arrays.constant(distinct[0], len(task))
@@ -110,10 +111,6 @@ class EventRun:
     def _to_come(self) -> np.ndarray:
         """For each version, how many its task has from that one on."""
         return arrays.ranks_in_runs(self.task.codes[::-1])[::-1] + 1
-
-
-def _joined(windows: list[np.ndarray]) -> np.ndarray:
-    return arrays.concatenate([values.astype(np.int64, copy=False) for values in windows])
 
 
 def _withdrawn_in(ids: np.ndarray, withdrawals: Rows, earlier: np.ndarray) -> np.ndarray | None:

@@ -20,7 +20,7 @@ def latest(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
     order = arrays.sort_order(*keys)
     heads = arrays.run_heads(*(arrays.take(key, order) for key in keys))
     if not heads.all():
-        alone = heads & np.append(heads[1:], True)
+        alone = heads & arrays.run_tails(heads)
         contested, groups = np.flatnonzero(~alone), arrays.run_numbers(heads)
         rivals = rows.take(order[contested])
         if rivals["position"][0] == IN_ORDER:
@@ -29,7 +29,7 @@ def latest(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         kept = np.concatenate([np.flatnonzero(alone), winners])
         kept = kept[arrays.sort_order(groups[kept])]
         order, heads = order[kept], arrays.run_heads(groups[kept])
-    return order, np.append(heads[1:], True)[: len(order)] & ~arrays.take(rows["deleted"], order)
+    return order, arrays.run_tails(heads) & ~arrays.take(rows["deleted"], order)
 
 
 def content_hashes(rows: Rows) -> np.ndarray:
@@ -60,4 +60,4 @@ def _last_of_each_id(rows: Rows, groups: np.ndarray) -> np.ndarray:
         & (versions["stamped"] | ~arrays.run_heads(versions["time"]))
     )
     by_id, heads = by_id[~redelivered], heads[~redelivered]
-    return ranks[np.sort(by_id[np.append(heads[1:], True)])]
+    return ranks[np.sort(by_id[arrays.run_tails(heads)])]

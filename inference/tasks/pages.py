@@ -51,19 +51,11 @@ def count_pages(versions: Versions) -> pl.DataFrame:
     return pl.concat(tables).filter(pl.col("window") != NEVER).group_by("page", "window").sum()
 
 
-def _no_keys() -> np.ndarray:
-    return np.zeros(0, np.uint64)
-
-
-def _no_numbers() -> np.ndarray:
-    return np.zeros(0, np.int64)
-
-
 @stored("PageSizes")
 @dataclass(frozen=True)
 class PageSizes:
-    keys: np.ndarray = field(default_factory=_no_keys)  # of a page and a window, in order
-    sizes: np.ndarray = field(default_factory=_no_numbers)
+    keys: np.ndarray = field(default_factory=arrays.no_keys)  # of a page and a window, in order
+    sizes: np.ndarray = field(default_factory=arrays.no_numbers)
 
     def shares(self, versions: Versions, windows: np.ndarray) -> np.ndarray:
         """The part of its time that is each encoded row's own, as of its version's window."""
@@ -86,9 +78,9 @@ class PageSizes:
 class PageMemory:
     """For each page, in order of key: the most answers that one window has shown, and the last."""
 
-    keys: np.ndarray = field(default_factory=_no_keys)
-    sizes: np.ndarray = field(default_factory=_no_numbers)
-    windows: np.ndarray = field(default_factory=_no_numbers)
+    keys: np.ndarray = field(default_factory=arrays.no_keys)
+    sizes: np.ndarray = field(default_factory=arrays.no_numbers)
+    windows: np.ndarray = field(default_factory=arrays.no_numbers)
 
     def sizes_from(self, counts: pl.DataFrame) -> PageSizes:
         if counts.is_empty():
@@ -115,7 +107,7 @@ class PageMemory:
 def _page_keys(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
     """The rows that name a page, and for each a key of that page and its worker."""
     if not rows["page"].any():
-        return _no_numbers(), _no_keys()
+        return arrays.no_numbers(), arrays.no_keys()
     paged, worker = np.flatnonzero(rows["page"]), rows["worker"]
     return paged, mix(rows["page"][paged] + fingerprint(worker.names)[worker.codes[paged]])
 

@@ -20,25 +20,21 @@ _BY_SLOT = ("revision", "final", "in_doubt", "changed_in", "decided_in")
 DECISION = (*OUTCOME, "final", "task", "revision", "window")
 
 
-def _integers() -> np.ndarray:
-    return np.zeros(0, np.int64)
-
-
 @stored("Revisions")
 @dataclass
 class Revisions:
     """What has been said of each task in memory, by the task's slot."""
 
     tasks: Names = field(default_factory=Names)
-    revision: np.ndarray = field(default_factory=_integers)
+    revision: np.ndarray = field(default_factory=arrays.no_numbers)
     final: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))
     # An earlier release may have called the task final, so its next row must be.
     in_doubt: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))
-    changed_in: np.ndarray = field(default_factory=_integers)  # as in Versions
-    decided_in: np.ndarray = field(default_factory=_integers)
+    changed_in: np.ndarray = field(default_factory=arrays.no_numbers)  # as in Versions
+    decided_in: np.ndarray = field(default_factory=arrays.no_numbers)
     # The last rows of waiting tasks, with some that are out of date, and each task's place there.
     waiting: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=outcome_schema()))
-    place: np.ndarray = field(default_factory=_integers)
+    place: np.ndarray = field(default_factory=arrays.no_numbers)
     oldest: int = END  # no waiting task was decided before this window
     _tidy_at: int = field(default=4096, init=False)
 
